@@ -6,6 +6,10 @@ use fresnel_proto::urn::transform::WATCH_DEDUPLICATE;
 
 use crate::Options;
 
+/// Set in the mode where the rounds ask this step to hold the watermark. It keeps a server that
+/// cannot do so from running the step natively.
+const NEEDS_HOLD: u8 = 4;
+
 /// Absent unless it is that composite, in a form that this release knows. A later release's
 /// then runs through its expansion.
 pub fn native_mode(transform: &PTransform, options: Options) -> Option<WatchMode> {
@@ -13,7 +17,10 @@ pub fn native_mode(transform: &PTransform, options: Options) -> Option<WatchMode
         return None;
     }
     let (mode, lateness) = transform.payload().split_first()?;
-    match (mode, i64::from_be_bytes(lateness.try_into().ok()?)) {
+    match (
+        *mode & !NEEDS_HOLD,
+        i64::from_be_bytes(lateness.try_into().ok()?),
+    ) {
         (0, _) => Some(WatchMode::Exact),
         (1, _) => Some(WatchMode::StrictCursor),
         (2, lateness_micros @ 0..) => Some(WatchMode::Cursor { lateness_micros }),

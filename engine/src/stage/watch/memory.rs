@@ -1,7 +1,7 @@
-//! What Watch remembers of each input: a cursor, and hashes in a table that spills.
+//! What Watch remembers of each input: a cursor, and a watermark and hashes in a table that spills.
 //!
 //! A row's name starts with the input's number. Then comes a hash; or, so that a cursor can
-//! forget hashes in order, a time and a hash.
+//! forget hashes in order, a time and a hash; or nothing more, for the watermark.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,11 +10,14 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::WatchMode;
 use super::round::{Record, Round};
+use super::watermark::InputWatermark;
 use crate::Result;
 use crate::encoding::{Reader, write};
+use crate::hold::Holds;
 use crate::segment::SegmentStore;
 use crate::snapshot::{Loader, Saver, saved_fields};
-use crate::table::{Range, Table};
+use crate::table::{Range, Table, joined};
+use crate::time::{EventTime, earlier};
 
 /// A hash takes a tenth of the room in a run that it takes in the tree, so the tree stays small
 /// even when memory is plentiful. That also keeps the cost of an insertion from growing.
@@ -22,12 +25,15 @@ const RECENT_BYTES: usize = 16 << 20;
 
 const BY_HASH: u8 = 0;
 const BY_TIME: u8 = 1;
+const WATERMARK: u8 = 2;
 const HASH_BYTES: usize = 16;
 
 pub struct Memory {
     mode: WatchMode,
     inputs: HashMap<Vec<u8>, Input>,
     rows: Table,
+    /// One for each watermark in the rows.
+    holds: Holds,
     numbered: i64,
     hashes: usize,
     /// Those of inputs that have ended. They go all together, once they outnumber the others.
@@ -59,6 +65,14 @@ impl Input {
             .for_each(|at| write::millis(&mut name, at));
         name.extend_from_slice(hash);
         name
+    }
+
+    fn watermark(&self, rows: &Table) -> Result<Option<InputWatermark>> {
+        let values = rows.view().get(&self.name(WATERMARK, None, &[]))?;
+        if values.is_empty() {
+            return Ok(None);
+        }
+        InputWatermark::decode(&joined(&values)?).map(Some)
     }
 
     fn is_new(&mut self, record: &Record<'_>, mode: WatchMode, rows: &mut Table) -> Result<bool> {
@@ -117,6 +131,7 @@ impl Memory {
             mode,
             inputs: HashMap::new(),
             rows: Table::new(store),
+            holds: Holds::default(),
             numbered: 0,
             hashes: 0,
             dead_hashes: 0,
@@ -125,6 +140,11 @@ impl Memory {
 
     pub fn counts(&self) -> Vec<(&'static str, usize)> {
         vec![("inputs", self.inputs.len()), ("hashes", self.hashes)]
+    }
+
+    /// The least watermark of the inputs that have not ended.
+    pub fn hold(&self) -> Option<EventTime> {
+        self.holds.earliest()
     }
 
     pub fn save(&mut self, out: &mut Saver) -> Result<()> {
@@ -137,6 +157,11 @@ impl Memory {
         self.inputs = from.take()?;
         (self.numbered, (self.hashes, self.dead_hashes)) = from.take()?;
         self.rows = Table::load(from)?;
+        for input in self.inputs.values() {
+            if let Some(watermark) = input.watermark(&self.rows)? {
+                self.holds.add(watermark.hold());
+            }
+        }
         Ok(())
     }
 
@@ -150,13 +175,14 @@ impl Memory {
         self.hashes * HASH_BYTES + cursors * size_of::<i64>()
     }
 
-    /// Tells `judged` of each record, and whether it is new.
+    /// Tells `judged` of each record, and whether it is new. Returns the input's watermark when
+    /// the round began, if it is kept here.
     pub fn filter(
         &mut self,
         key: &[u8],
         round: &Round<'_>,
         mut judged: impl FnMut(&Record<'_>, bool),
-    ) -> Result<()> {
+    ) -> Result<Option<i64>> {
         let mut input = self.inputs.remove(key).unwrap_or_else(|| {
             self.numbered += 1;
             Input {
@@ -167,24 +193,58 @@ impl Memory {
             }
         });
         self.hashes -= input.hashes;
+        let mut earliest_new = None;
         round.for_each(|record| {
             let is_new = input.is_new(&record, self.mode, &mut self.rows)?;
             input.greatest = input.greatest.max(is_new.then_some(record.micros));
+            earliest_new = earlier(earliest_new, is_new.then_some(record.micros));
             judged(&record, is_new);
             Ok(())
         })?;
+        let watermark = self.advance_watermark(&input, round, earliest_new)?;
         if round.is_last {
-            return self.forget(input);
+            self.forget(input)?;
+            return Ok(watermark);
         }
         if !round.has_more_parts {
             input.end_round(self.mode, &mut self.rows)?;
         }
         self.hashes += input.hashes;
         self.inputs.insert(key.to_vec(), input);
-        match self.rows.recent_bytes() > RECENT_BYTES {
-            true => self.rows.flush(),
-            false => Ok(()),
+        if self.rows.recent_bytes() > RECENT_BYTES {
+            self.rows.flush()?;
         }
+        Ok(watermark)
+    }
+
+    /// Returns where it was when the round began.
+    fn advance_watermark(
+        &mut self,
+        input: &Input,
+        round: &Round<'_>,
+        earliest_new: Option<i64>,
+    ) -> Result<Option<i64>> {
+        let stored = input.watermark(&self.rows)?;
+        let before = round
+            .estimate
+            .map(|micros| stored.unwrap_or(InputWatermark::new(micros)));
+        let after = before
+            .filter(|_| !round.is_last)
+            .map(|watermark| watermark.after(round, earliest_new));
+        if after != stored {
+            if let Some(watermark) = stored {
+                self.holds.release(watermark.hold());
+            }
+            let name = input.name(WATERMARK, None, &[]);
+            match after {
+                Some(watermark) => {
+                    self.holds.add(watermark.hold());
+                    self.rows.put(name, &watermark.encode())?;
+                }
+                None => self.rows.clear(name)?,
+            }
+        }
+        Ok(before.map(|watermark| watermark.micros))
     }
 
     fn forget(&mut self, input: Input) -> Result<()> {

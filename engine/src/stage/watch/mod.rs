@@ -1,11 +1,13 @@
 //! Watch's deduplication. Each element is one round of polling one input, and goes on with only
-//! the outputs that are new. `docs/watch.md` has the format.
+//! the outputs that are new. Those also decide each input's watermark, so the poll step's runs
+//! ahead and this stage holds it back. `docs/watch.md` has the format.
 //!
 //! Rounds must be seen in order, and Python makes them far more slowly than one core filters
 //! them, so there is one task at a time.
 
 mod memory;
 mod round;
+mod watermark;
 
 use std::time::Duration;
 
@@ -18,6 +20,7 @@ use super::{
 use crate::Result;
 use crate::batch::Batch;
 use crate::encoding::{ElementFormat, Reader, write};
+use crate::hold::Reason;
 use crate::output::OutputWriter;
 use crate::segment::{Extent, SegmentStore};
 use crate::snapshot::{Loader, Saver};
@@ -41,7 +44,9 @@ pub struct Watch {
     backlog: Backlog,
     /// Absent while a task has it.
     memory: Option<Box<Memory>>,
+    /// These two are the memory's, as of the last commit.
     counts: Vec<(&'static str, usize)>,
+    hold: Option<EventTime>,
 }
 
 impl Watch {
@@ -51,6 +56,7 @@ impl Watch {
             backlog: Backlog::new(format, 1, pace, false),
             memory: Some(Box::new(Memory::new(mode, store))),
             counts: Vec::new(),
+            hold: None,
         }
     }
 }
@@ -69,6 +75,7 @@ impl Stage for Watch {
     fn handle_outcome(&mut self, id: WorkId, outcome: Outcome, _: Now) -> Result<()> {
         let Filter { memory, .. } = *outcome.into_task()?;
         self.counts = memory.counts();
+        self.hold = memory.hold();
         self.memory = Some(memory);
         self.backlog.finish(id, Duration::ZERO);
         Ok(())
@@ -86,11 +93,16 @@ impl Stage for Watch {
         let memory = self.memory.as_mut().ok_or(AT_WORK)?;
         memory.restore(from)?;
         self.counts = memory.counts();
+        self.hold = memory.hold();
         Ok(())
     }
 
     fn poll_status(&mut self, now: Now) -> Result<Status> {
-        let hold = self.backlog.hold(self.watermarks.upstream());
+        let mut hold = self.backlog.hold(self.watermarks.upstream());
+        // A drain ends inputs without a last round, so they hold only while a round may yet come.
+        if hold.time < EventTime::MAX {
+            hold = hold.or_earlier(self.hold, Reason::Residual);
+        }
         let status = self
             .backlog
             .report(self.watermarks.advance_output(hold), now.wall);
@@ -138,12 +150,16 @@ impl Task for Filter {
             self.format.scan(&extent.read()?, |_, element| {
                 let round = Round::read(Reader::new(element.value()).length_prefixed()?)?;
                 let mut kept = round.head.to_vec();
-                self.memory
+                let watermark = self
+                    .memory
                     .filter(element.key(), &round, |record, is_new| {
                         self.new += u64::from(is_new);
                         self.duplicates += u64::from(!is_new);
                         kept.extend_from_slice(if is_new { record.encoded } else { &[] });
                     })?;
+                if let Some(micros) = watermark {
+                    round.replace_estimate(&mut kept, micros);
+                }
                 if kept.len() > round.head.len() {
                     let before_value = element.encoded.len() - element.value().len();
                     elements.extend_from_slice(&element.encoded[..before_value]);
