@@ -4,12 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.coders import BytesCoder, TupleCoder, VarIntCoder
-from apache_beam.transforms.userstate import BagStateSpec, ReadModifyWriteStateSpec
+from apache_beam.coders import BytesCoder, NullableCoder, TupleCoder, VarIntCoder
+from apache_beam.transforms.timeutil import TimeDomain
+from apache_beam.transforms.userstate import (
+    BagStateSpec,
+    ReadModifyWriteStateSpec,
+    TimerSpec,
+    on_timer,
+)
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.utils.timestamp import Timestamp
 
 from fresnel_runner.watch import metrics
 from fresnel_runner.watch.sieve import Sieve
-from fresnel_runner.watch.wire import LAST, MORE, Part, Policy
+from fresnel_runner.watch.watermark import InputWatermark, hold_at
+from fresnel_runner.watch.wire import LAST, MORE, NEEDS_HOLD, Part, Policy
 
 URN = "fresnel:transform:watch_deduplicate:v1"
 
@@ -17,7 +26,8 @@ KeyedPart = tuple[bytes, bytes]
 
 
 class Deduplicate(beam.PTransform):
-    """Removes from each part the records that its input has already emitted."""
+    """Removes from each part the records that its input has already emitted, and holds
+    the watermark where those that remain put it."""
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
@@ -28,7 +38,7 @@ class Deduplicate(beam.PTransform):
         # where the pipeline's options turn type inference off.
         keyed_part = beam.typehints.KV[bytes, bytes]
         parts.element_type = keyed_part
-        survivors = parts | "Portable" >> beam.ParDo(SiftInOrder(self._policy))
+        survivors = parts | "Portable" >> beam.ParDo(SiftAndHold(self._policy))
         survivors.element_type = keyed_part
         return survivors
 
@@ -44,8 +54,8 @@ beam.PTransform.register_urn(
 class SiftInOrder(beam.DoFn):
     """Sifts an input's parts by their numbers, whatever order they come in.
 
-    A part that waits needs no timer to hold the watermark: the one that it waits for
-    is stamped no later, and holds it until both are released.
+    A part that waits needs no hold of its own: the one that it waits for is stamped no
+    later. Stored pipelines name this class, so it must not gain state or timers.
     """
 
     # The next part's number, how many wait, and then the sieve's own values.
@@ -82,8 +92,7 @@ class SiftInOrder(beam.DoFn):
         while part := parts.pop(expected, None):
             expected += 1
             has_ended = bool(part.flags & LAST)
-            if body := _sift(part, sieve):
-                yield input_id, part._replace(body=body).encode()
+            yield input_id, part._replace(body=_sift(part, sieve)).encode()
 
         for part in parts.values():
             waiting.add(part.encode())
@@ -93,6 +102,50 @@ class SiftInOrder(beam.DoFn):
         else:
             _save(progress, expected, len(parts), sieve)
         metrics.STATE_BYTES.set(sieve.size_bytes)
+
+
+class SiftAndHold(SiftInOrder):
+    """Also keeps each input's watermark, and holds the step's output there."""
+
+    WATERMARK = ReadModifyWriteStateSpec(
+        "watermark", TupleCoder([VarIntCoder(), NullableCoder(VarIntCoder())])
+    )
+    HOLD = TimerSpec("hold", TimeDomain.WATERMARK)
+
+    def process(
+        self,
+        keyed: KeyedPart,
+        progress: Any = beam.DoFn.StateParam(SiftInOrder.PROGRESS),
+        waiting: Any = beam.DoFn.StateParam(SiftInOrder.WAITING),
+        hashes: Any = beam.DoFn.StateParam(SiftInOrder.HASHES),
+        watermark: Any = beam.DoFn.StateParam(WATERMARK),
+        hold: Any = beam.DoFn.TimerParam(HOLD),
+    ) -> Iterator[Any]:
+        for input_id, encoded in super().process(keyed, progress, waiting, hashes):
+            part = Part.decode(encoded)
+            if part.flags & NEEDS_HOLD:
+                part = part._replace(watermark_micros=_advance(part, watermark, hold))
+            if part.body:
+                # So stamped, it holds event time until its outputs have been unpacked.
+                stamp = Timestamp(micros=part.watermark_micros)
+                yield GlobalWindows.windowed_value((input_id, part.encode()), stamp)
+
+    @on_timer(HOLD)
+    def release(self) -> None:
+        """Fires only after a drain, which ends an input without a last part."""
+
+
+def _advance(survivors: Part, watermark: Any, hold: Any) -> int:
+    """Moves the input's watermark, and gives where it was when the round began."""
+    stored = watermark.read()
+    before = InputWatermark(*stored or (survivors.watermark_micros,))
+    if survivors.flags & LAST:
+        watermark.clear()
+        hold.clear()
+    elif (after := before.after(survivors)) != stored:
+        watermark.write(tuple(after))
+        hold_at(hold, after.micros)
+    return before.micros
 
 
 def _sift(part: Part, sieve: Sieve) -> bytes:

@@ -1,6 +1,8 @@
-"""The splittable DoFn: one poll a round, the watermark, and the end of an input.
+"""The splittable DoFn: one poll a round, an estimate, and the end of an input.
 
-It sends on everything that a poll lists, and never learns which outputs were new.
+It sends on everything that a poll lists, and never learns which outputs were new. So
+its estimate is the furthest that the watermark can have come, and deduplication holds
+the watermark back from there.
 """
 
 import uuid
@@ -10,21 +12,26 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.coders import Coder
 from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
-from apache_beam.transforms.window import GlobalWindow, GlobalWindows
+from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import Duration, Timestamp
 
 from fresnel_runner.watch import metrics, wire
 from fresnel_runner.watch.listing import Listing, ListingEncoder
 from fresnel_runner.watch.poll_result import PollResult
-from fresnel_runner.watch.restriction import Restriction, RestrictionCoder, RoundTracker
+from fresnel_runner.watch.restriction import (
+    BEFORE_ALL_TIME,
+    Restriction,
+    RestrictionCoder,
+    RoundTracker,
+)
 from fresnel_runner.watch.termination import TerminationCondition, heeds_new_outputs
-from fresnel_runner.watch.times import event_micros
-
-# Rounds travel in the global window, which expires a day before the greatest timestamp.
-_END_OF_TIME_MICROS = GlobalWindow().max_timestamp().micros
+from fresnel_runner.watch.times import END_OF_TIME_MICROS, event_micros
 
 
 class PollRounds(beam.DoFn, beam.RestrictionProvider):
+    # A pipeline that a checkpoint has stored without this may have no step that holds.
+    _may_run_ahead = False
+
     def __init__(
         self,
         *,
@@ -44,6 +51,7 @@ class PollRounds(beam.DoFn, beam.RestrictionProvider):
         self._input_coder = input_coder
         self._encoder = encoder
         self._clock = clock
+        self._may_run_ahead = True
 
     def initial_restriction(self, element: Any) -> Restriction:
         state = self._termination.for_new_input(Timestamp.of(self._clock()), element)
@@ -80,23 +88,28 @@ class PollRounds(beam.DoFn, beam.RestrictionProvider):
         metrics.ROUNDS.inc()
 
         listing = self._encoder.encode(element, result)
-        after = self._advance(before, watermark, listing, result.watermark, now)
+        promised = None
+        if result.watermark is not None:
+            [promised] = event_micros([Timestamp.of(result.watermark)])
+            # Deduplication gets it in 64 bits, and needs nothing beyond these.
+            promised = max(BEFORE_ALL_TIME, min(promised, END_OF_TIME_MICROS))
+        after = self._advance(before, watermark, listing, promised, now)
         is_last = self._has_ended(after, now)
         bodies = wire.bodies(listing.micros, listing.values, listing.identities)
-        if is_last and not bodies:
+        if not bodies and (is_last or promised is not None):
             bodies = [b""]
         after = after._replace(sequence=before.sequence + len(bodies))
         if not tracker.try_claim(None if is_last else after):
             return
 
-        # Stamped with the watermark, a part is never late itself, and holds event
-        # time back until its outputs have been unpacked.
+        # Stamped with the estimate, a part is never late itself.
         stamp = Timestamp(micros=watermark)
         encoded_input = self._input_coder.encode(element)
         final_flags = wire.LAST if is_last else 0
         for sequence, body in enumerate(bodies, before.sequence):
             flags = wire.MORE if sequence + 1 < after.sequence else final_flags
-            part = wire.Part(flags, sequence, watermark, encoded_input, body)
+            flags |= wire.NEEDS_HOLD
+            part = wire.Part(flags, sequence, watermark, encoded_input, body, promised)
             yield GlobalWindows.windowed_value((before.input_id, part.encode()), stamp)
         if not is_last:
             estimator.set_watermark(Timestamp(micros=after.watermark_micros))
@@ -117,17 +130,16 @@ class PollRounds(beam.DoFn, beam.RestrictionProvider):
         before: Restriction,
         watermark: int,
         listing: Listing,
-        promised: Timestamp | None,
+        promised: int | None,
         now: Timestamp,
     ) -> Restriction:
         latest = before.latest_micros
         beyond = [micros for micros in listing.micros if micros > latest]
-        if promised is None:
-            # Not the earliest output listed: a source that lists all that it has
-            # would then hold the watermark at its oldest output for ever.
-            proposed = min(beyond, default=watermark)
-        else:
-            [proposed] = event_micros([Timestamp.of(promised)])
+        proposed = min(beyond, default=watermark) if promised is None else promised
+        if promised is None and proposed < END_OF_TIME_MICROS and self._may_run_ahead:
+            # Any output listed may be the only new one.
+            greatest = max(listing.micros, default=watermark)
+            proposed = min(greatest, END_OF_TIME_MICROS - 1)
 
         state, fingerprint = before.termination_state, before.fingerprint
         if self._mode is wire.Mode.STRICT_CURSOR:
@@ -146,9 +158,9 @@ class PollRounds(beam.DoFn, beam.RestrictionProvider):
         )
 
     def _has_ended(self, after: Restriction, now: Timestamp) -> bool:
-        if after.watermark_micros >= _END_OF_TIME_MICROS:
+        if after.watermark_micros >= END_OF_TIME_MICROS:
             return True
         has_cursor = self._mode is not wire.Mode.EXACT
-        if has_cursor and after.latest_micros >= _END_OF_TIME_MICROS:
+        if has_cursor and after.latest_micros >= END_OF_TIME_MICROS:
             return True
         return self._termination.can_stop_polling(now, after.termination_state)

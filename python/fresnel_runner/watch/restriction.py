@@ -16,6 +16,7 @@ class Restriction(NamedTuple):
     sequence: int = 0
     """The number of the next part."""
     watermark_micros: int = BEFORE_ALL_TIME
+    """The poll step's estimate."""
     latest_micros: int = BEFORE_ALL_TIME
     """The greatest timestamp that any poll has listed."""
     fingerprint: bytes = b""

@@ -4,9 +4,13 @@ import math
 from collections.abc import Sequence
 from datetime import timedelta
 
+from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.timestamp import Duration, Timestamp
 
 LONGEST_MICROS = 2**63 - 1
+
+# Rounds travel in the global window, which expires a day before the greatest timestamp.
+END_OF_TIME_MICROS: int = GlobalWindow().max_timestamp().micros
 
 
 def duration_micros(name: str, value: Duration | timedelta | float) -> int:

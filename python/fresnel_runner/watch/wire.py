@@ -1,6 +1,6 @@
 """The bytes that Watch's three steps exchange; `docs/watch.md` gives the layout.
 
-The runner's native stage reads and writes the same, and treats the header as opaque.
+The runner's native stage reads and writes the same.
 """
 
 import enum
@@ -16,12 +16,21 @@ LAST = 1
 MORE = 2
 """Flag: the round goes on in the next part, so the cursor must not move yet."""
 
+NEEDS_HOLD = 4
+"""Flag: the poll step may run ahead, so deduplication must keep the true watermark.
+
+It is set in the payload too, so that a server that cannot do so runs the expansion.
+"""
+
+_HAS_PROMISE = 8
+
 PART_BYTES = 2 << 20
 """Far below any runner's limit on an element, yet enough to hide the cost of one."""
 
 _PAYLOAD = struct.Struct(">Bq")
 _PREFIX = struct.Struct(">BI")
 _HEADER = struct.Struct(">Qq")
+_PROMISE = struct.Struct(">q")
 _RECORD = struct.Struct(">qII")
 _VALUE_IS_IDENTITY = 0xFFFFFFFF
 
@@ -39,12 +48,12 @@ class Policy(NamedTuple):
     lateness_micros: int = 0
 
     def encode(self) -> bytes:
-        return _PAYLOAD.pack(*self)
+        return _PAYLOAD.pack(self.mode | NEEDS_HOLD, self.lateness_micros)
 
     @staticmethod
     def decode(payload: bytes) -> "Policy":
         mode, lateness_micros = _PAYLOAD.unpack(payload)
-        return Policy(Mode(mode), lateness_micros)
+        return Policy(Mode(mode & ~NEEDS_HOLD), lateness_micros)
 
 
 class Record(NamedTuple):
@@ -60,21 +69,32 @@ class Part(NamedTuple):
     sequence: int
     """Numbers an input's parts from 0, without gaps."""
     watermark_micros: int
-    """The input's watermark when the round began."""
+    """The input's watermark when the round began. The poll step gives its estimate,
+    which is exact in an input's first part, and deduplication corrects it."""
     input: bytes
     body: bytes
+    promised_micros: int | None = None
+    """The watermark that the poll function gave."""
 
     def encode(self) -> bytes:
-        header = _HEADER.pack(self.sequence, self.watermark_micros) + self.input
-        return _PREFIX.pack(self.flags, len(header)) + header + self.body
+        flags, header = self.flags, _HEADER.pack(self.sequence, self.watermark_micros)
+        if self.promised_micros is not None:
+            flags |= _HAS_PROMISE
+            header += _PROMISE.pack(self.promised_micros)
+        header += self.input
+        return _PREFIX.pack(flags, len(header)) + header + self.body
 
     @staticmethod
     def decode(encoded: bytes) -> "Part":
         flags, header_length = _PREFIX.unpack_from(encoded)
         sequence, watermark = _HEADER.unpack_from(encoded, _PREFIX.size)
         body_at = _PREFIX.size + header_length
-        element = encoded[_PREFIX.size + _HEADER.size : body_at]
-        return Part(flags, sequence, watermark, element, encoded[body_at:])
+        input_at, promised = _PREFIX.size + _HEADER.size, None
+        if flags & _HAS_PROMISE:
+            [promised] = _PROMISE.unpack_from(encoded, input_at)
+            input_at += _PROMISE.size
+        element, body = encoded[input_at:body_at], encoded[body_at:]
+        return Part(flags & ~_HAS_PROMISE, sequence, watermark, element, body, promised)
 
     def records(self) -> Iterator[Record]:
         body, start = self.body, 0

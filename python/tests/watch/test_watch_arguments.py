@@ -68,13 +68,13 @@ def test_pairs_are_typed_and_unbounded(watch, output_type):
 @pytest.mark.parametrize(
     ("watch", "payload"),
     [
-        (Watch(numbers, 1, allowed_lateness=5), "00 0000000000000000"),
-        (Watch(numbers, 1).with_timestamp_cursor(), "01 0000000000000000"),
-        (Watch(numbers, 1, timestamp_cursor=True), "02 0000000000000000"),
-        (Watch(numbers, 1).with_timestamp_cursor(0.001), "02 00000000000003e8"),
+        (Watch(numbers, 1, allowed_lateness=5), "04 0000000000000000"),
+        (Watch(numbers, 1).with_timestamp_cursor(), "05 0000000000000000"),
+        (Watch(numbers, 1, timestamp_cursor=True), "06 0000000000000000"),
+        (Watch(numbers, 1).with_timestamp_cursor(0.001), "06 00000000000003e8"),
         (
             Watch(numbers, Duration(1)).with_timestamp_cursor(timedelta(seconds=1)),
-            "02 00000000000f4240",
+            "06 00000000000f4240",
         ),
     ],
 )

@@ -7,8 +7,8 @@ import random
 import pytest
 
 import watch_sources
-from fresnel_runner.watch import hash_set, wire
-from fresnel_runner.watch.deduplicate import SiftInOrder
+from fresnel_runner.watch import deduplicate, hash_set, wire
+from fresnel_runner.watch.deduplicate import SiftAndHold, SiftInOrder
 from fresnel_runner.watch.hash_set import HashSet, HashSetCache, hash_of
 from fresnel_runner.watch.wire import Mode, Part, Policy
 
@@ -78,6 +78,31 @@ def test_order_and_retries_change_nothing(lateness, monkeypatch):
                 sift(POLICIES[lateness], part, uncommitted)
             emitted += sift(POLICIES[lateness], part, state)
         assert emitted == watch_sources.expected(rounds, lateness), seed
+        assert not any(cell.items for cell in state.values()), seed
+
+
+@pytest.mark.parametrize("lateness", POLICIES)
+def test_the_hold_follows_the_rounds_in_their_own_order(lateness, monkeypatch):
+    monkeypatch.setattr(wire, "PART_BYTES", 200)
+    monkeypatch.setattr(deduplicate, "hold_at", Cell.write)
+    dofn = SiftAndHold(POLICIES[lateness])
+    for seed in range(100):
+        rounds = watch_sources.rounds_of(seed)
+        parts = [
+            part._replace(
+                flags=part.flags | wire.NEEDS_HOLD,
+                watermark_micros=100 if part.sequence else -100,
+            )
+            for part in parts_of(rounds)
+        ]
+        waiting = random.Random(seed).sample(parts, len(parts))
+        state = {**new_state(), "watermark": Cell(), "hold": Cell()}
+        while waiting:
+            list(dofn.process((b"id", waiting.pop().encode()), **state))
+            sifted = parts[: min(part.sequence for part in waiting)] if waiting else []
+            ended = rounds[: sum(not part.flags & wire.MORE for part in sifted)]
+            wanted = watch_sources.watermark(-100, ended, {}, lateness)
+            assert state["hold"].read() == (wanted if sifted else None), seed
         assert not any(cell.items for cell in state.values()), seed
 
 

@@ -1,7 +1,7 @@
 """Runs Watch pipelines with workers in this process, where tests can look into them."""
 
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,12 +20,14 @@ Build = Callable[[beam.Pipeline], beam.PCollection]
 
 # Pipelines get copies of their functions' closures, but not of a module's globals.
 POLLS: defaultdict[Any, int] = defaultdict(int)
+QUEUED: defaultdict[Any, deque[PollResult[Any]]] = defaultdict(deque)
 _OUTPUTS: list[Any] = []
 _ARRIVAL = threading.Condition()
 
 
 def reset() -> None:
     POLLS.clear()
+    QUEUED.clear()
     _OUTPUTS.clear()
 
 
@@ -59,6 +61,12 @@ def at(*seconds: float) -> list[TimestampedValue]:
 def scripted(*results: PollResult[Any]) -> Callable[[Any], PollResult[Any]]:
     """A poll function that gives every input these results in turn, then the last."""
     return lambda element: results[min(next_round(element), len(results) - 1)]
+
+
+def next_queued(element: Any) -> PollResult[Any]:
+    """A poll function that gives each result in `QUEUED` once, and else nothing."""
+    queue = QUEUED[element]
+    return queue.popleft() if queue else PollResult.incomplete([])
 
 
 def with_micros(pairs: beam.PCollection) -> beam.PCollection:

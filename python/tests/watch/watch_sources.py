@@ -53,3 +53,16 @@ def expected(rounds: list[Listing], lateness: float | None) -> Listing:
                 remembered[value] = time
                 emitted.append((value, time))
     return emitted
+
+
+def watermark(
+    start: int, rounds: list[Listing], promises: dict[int, int], lateness: float | None
+) -> int:
+    """Each round moves it to its promise, or else to its earliest new output."""
+    reached, emitted = start, 0
+    for number in range(len(rounds)):
+        new = expected(rounds[: number + 1], lateness)[emitted:]
+        emitted += len(new)
+        earliest = min((time for _, time in new), default=start)
+        reached = max(reached, promises.get(number, earliest))
+    return reached
