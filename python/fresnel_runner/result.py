@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import threading
+from types import TracebackType
 
 from apache_beam.metrics.metric import MetricResults
 from apache_beam.portability.api import beam_job_api_pb2 as job_api
@@ -36,7 +37,8 @@ class FresnelResult(PipelineResult):
         self._service = service
         self._crew = crew
         self._cancelled_here = False
-        self._error: JobError | ServerError | None = None
+        self._error: Exception | None = None
+        self._frames: TracebackType | None = None
         self._final_metrics: MetricResults | None = None
         self._ended = threading.Event()
         _unfinished.add(self)
@@ -55,7 +57,8 @@ class FresnelResult(PipelineResult):
         """Returns the final state, or None after `duration` milliseconds.
 
         Raises `JobError` if the job failed or something other than this result
-        cancelled it. Ctrl-C cancels the job.
+        cancelled it. Where user code raised, the error is of that exception's class
+        too. Ctrl-C cancels the job.
         """
         try:
             with ProgressLine(self.job_id, lambda: self.dashboard_url):
@@ -64,8 +67,8 @@ class FresnelResult(PipelineResult):
             with contextlib.suppress(JobError, ServerError):
                 self.cancel()
             raise
-        if self._error:
-            raise self._error.with_traceback(None)
+        if self._error is not None:
+            raise BaseException.with_traceback(self._error, self._frames)
         return str(self.state) if ended else None
 
     def cancel(self) -> str:
@@ -109,12 +112,15 @@ class FresnelResult(PipelineResult):
         finally:
             self._service.release(self.job_id)
             deaths = self._crew.dismiss()
-            if state == PipelineState.FAILED and not self._error:
-                self._error = JobError("\n".join([cause, *deaths]))
+            if state == PipelineState.FAILED and self._error is None:
+                text = "\n".join([cause, *deaths])
+                self._error = self._crew.failures.error_for(cause, text)
+                self._frames = self._error.__traceback__
             elif state == PipelineState.CANCELLED and not self._cancelled_here:
                 self._error = JobError(
                     f"Job {self.job_id} was cancelled. {cause}".strip()
                 )
+            self._crew.failures.clear()
             self._state = state
             _unfinished.discard(self)
             self._ended.set()
@@ -146,6 +152,7 @@ class FresnelResult(PipelineResult):
             elif message.importance == job_api.JobMessage.JOB_MESSAGE_ERROR:
                 cause = message.message_text
             else:
+                self._crew.failures.note_warning(message.message_text)
                 level = _LEVELS.get(message.importance, logging.DEBUG)
                 _LOGGER.log(level, "%s", message.message_text)
         raise ServerError(f"The server stopped before job {self.job_id} had ended.")

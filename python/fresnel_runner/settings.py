@@ -60,13 +60,23 @@ class Settings:
         return "" if value is True else str(value)
 
     @property
+    def experiments(self) -> list[str]:
+        return _listed_experiments(self.options)
+
+    @property
     def has_checkpoints(self) -> bool:
         # Java's default, which means none, is -1.
         return self.switch("checkpointing_interval") not in (None, "0", "-1")
 
 
+def _listed_experiments(options: dict[str, Any]) -> list[str]:
+    given = options.get("experiments") or ()
+    # A keyword may be one string, which the server splits too.
+    return given.split(",") if isinstance(given, str) else list(given)
+
+
 def _experiments(options: dict[str, Any]) -> dict[str, str]:
-    return dict(e.partition("=")[::2] for e in options.get("experiments") or ())
+    return dict(e.partition("=")[::2] for e in _listed_experiments(options))
 
 
 def _tell_given_from_default(parser: argparse.ArgumentParser) -> None:

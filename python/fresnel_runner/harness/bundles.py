@@ -1,5 +1,7 @@
 """Answers the runner's instructions with the SDK's bundle processors."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
@@ -7,10 +9,16 @@ from apache_beam.runners.worker import sdk_worker, statesampler
 
 from fresnel_runner.harness import failure
 
+OnFailure = Callable[[str, BaseException], None]
+"""Takes a failure's report, before the server has it, and the user's exception."""
+
 
 class Bundles(sdk_worker.SdkWorker):
-    def __init__(self, processors: Any, profiler: Any, short_ids: bool) -> None:
+    def __init__(
+        self, processors: Any, profiler: Any, on_failure: OnFailure, short_ids: bool
+    ) -> None:
         super().__init__(processors, profiler)
+        self._on_failure = on_failure
         self._short_ids = short_ids
 
     def answer(self, request: fn_api.InstructionRequest) -> fn_api.InstructionResponse:
@@ -20,8 +28,12 @@ class Bundles(sdk_worker.SdkWorker):
             try:
                 return self.do_instruction(request)
             except BaseException as error:
+                report = failure.report(error)
+                # The report must reach the server even if the exception is lost.
+                with contextlib.suppress(Exception):
+                    self._on_failure(report, failure.original_of(error))
                 return fn_api.InstructionResponse(
-                    instruction_id=request.instruction_id, error=failure.report(error)
+                    instruction_id=request.instruction_id, error=report
                 )
 
     def process_bundle(

@@ -14,8 +14,8 @@ from apache_beam.runners.worker import sdk_worker
 from apache_beam.utils.profiler import Profile
 
 from fresnel_runner.channels import channel_to
-from fresnel_runner.harness import failure
-from fresnel_runner.harness.bundles import Bundles
+from fresnel_runner.harness import experiments, failure
+from fresnel_runner.harness.bundles import Bundles, OnFailure
 from fresnel_runner.harness.conveyor import Conveyor, StreamClosed
 from fresnel_runner.harness.data import DataStreams
 from fresnel_runner.harness.processors import Processors
@@ -30,7 +30,10 @@ _RUNNER_CAPABILITIES = frozenset(
 
 
 class Harness:
-    def __init__(self, address: str, worker_id: str, settings: Settings) -> None:
+    def __init__(
+        self, address: str, worker_id: str, settings: Settings, on_failure: OnFailure
+    ) -> None:
+        self._experiments = settings.experiments
         self._metadata = [("worker_id", worker_id)]
         self._stub = beam_fn_api_pb2_grpc.BeamFnControlStub(channel_to(address))
         self._responses = Conveyor[fn_api.InstructionResponse]()
@@ -38,6 +41,7 @@ class Harness:
         self._data = DataStreams(worker_id, settings.flush_millis)
         self._states = States(worker_id, settings.cache_bytes)
         self._processors = Processors(
+            settings,
             _RUNNER_CAPABILITIES,
             self._states,
             self._data,
@@ -49,7 +53,9 @@ class Harness:
             profiling = ProfilingOptions([], **settings.options)
             profiler = Profile.factory_from_options(profiling)
         pedantic = settings.switch("fresnel_pedantic") is not None
-        self._bundles = Bundles(self._processors, profiler, short_ids=pedantic)
+        self._bundles = Bundles(
+            self._processors, profiler, on_failure, short_ids=pedantic
+        )
         self.finished = threading.Event()
         """Set once no user code runs and every DoFn has been torn down."""
 
@@ -62,6 +68,7 @@ class Harness:
     def run(self) -> None:
         with contextlib.ExitStack() as afterwards:
             afterwards.callback(self.finished.set)
+            afterwards.enter_context(experiments.in_this_thread(self._experiments))
             afterwards.callback(self._shut_down)
             # A broken stream needs no report: the job's own error says what happened.
             with contextlib.suppress(grpc.RpcError):
@@ -87,7 +94,8 @@ class Harness:
                 instruction_id=request.instruction_id, monitoring_infos=infos
             )
         else:
-            response = self._bundles.answer(request)
+            with experiments.in_this_thread(self._experiments):
+                response = self._bundles.answer(request)
         with contextlib.suppress(StreamClosed):
             self._responses.put(response)
 

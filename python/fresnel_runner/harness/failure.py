@@ -1,30 +1,22 @@
 """Turns a bundle's exception into a report of the element and the user's frames."""
 
+import itertools
 import logging
-import os
 import re
 import reprlib
 import threading
 import traceback
 from typing import Any
 
-import apache_beam
 from apache_beam.runners.worker.data_sampler import DataSampler
 from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.timestamp import MIN_TIMESTAMP
 from apache_beam.utils.windowed_value import WindowedValue
 
+from fresnel_runner.exceptions import frames
+from fresnel_runner.harness.groups import Group
+
 _STEP_TAG = re.compile(r" \[while running '.*'\]", re.DOTALL)
-# Compiled modules report paths that are relative to Beam's sources.
-_MACHINERY = (
-    os.path.dirname(apache_beam.__file__) + os.sep,
-    "apache_beam" + os.sep,
-    os.path.dirname(__file__) + os.sep,
-    os.path.join(os.path.dirname(threading.__file__), "concurrent") + os.sep,
-)
-_EXAMPLES = os.path.join(_MACHINERY[0], "examples") + os.sep
-# Shown when the failure is wholly inside Beam, as in one of its sources.
-_BEAM_FRAMES = 3
 _ELEMENT_CHARACTERS = 1000
 _MESSAGE_CHARACTERS = 10_000
 
@@ -62,15 +54,27 @@ def _is_not_reported_here(record: logging.LogRecord) -> bool:
 logging.getLogger("apache_beam.runners.common").addFilter(_is_not_reported_here)
 
 
+def original_of(error: BaseException) -> BaseException:
+    """The SDK raises a copy with the step in its message, maybe of another type."""
+    is_copy = vars(error).get("_tagged_with_step")
+    return error.__context__ if is_copy and error.__context__ is not None else error
+
+
+def _step_tag(error: BaseException) -> str:
+    """The copy's constructor may have put its first argument anywhere."""
+    for value in (*error.args, *vars(error).values()):
+        if isinstance(value, str) and (tag := _STEP_TAG.search(value)):
+            return tag[0]
+    return ""
+
+
 def report(error: BaseException) -> str:
     """The exception's own line, with the SDK's step tag; its element; its traceback."""
-    # The SDK raises a copy that has the step in its message, and not always the type.
-    tag = _STEP_TAG.search(str(error.args[0])) if error.args else None
-    original = (error.__context__ or error) if tag else error
+    original = original_of(error)
     summary = traceback.TracebackException.from_exception(original, compact=True)
     _keep_users_frames(summary)
     headline = _shorten(_headline(summary), _MESSAGE_CHARACTERS)
-    lines = [headline + (tag[0] if tag else "")]
+    lines = [headline + ("" if original is error else _step_tag(error))]
     blamed, element = _thread.culprit
     begin_instruction()
     if blamed is original and element is not None:
@@ -91,13 +95,7 @@ def _headline(summary: traceback.TracebackException) -> str:
 
 
 def _keep_users_frames(summary: traceback.TracebackException) -> None:
-    users = [
-        frame
-        for frame in summary.stack
-        if not frame.filename.startswith(_MACHINERY)
-        or frame.filename.startswith(_EXAMPLES)
-    ]
-    summary.stack[:] = users or summary.stack[-_BEAM_FRAMES:]
+    summary.stack[:] = frames.users(summary.stack, lambda frame: frame.filename)
     for other in (summary.__cause__, summary.__context__, *(summary.exceptions or ())):
         if other is not None:
             _keep_users_frames(other)
@@ -105,16 +103,16 @@ def _keep_users_frames(summary: traceback.TracebackException) -> None:
 
 def _stage_input(error: BaseException) -> str | None:
     """What the stage was handling. The SDK samples no timer, restriction or batch."""
-    frames = {
+    by_name = {
         # Compiled functions go by their full names.
         frame.f_code.co_name.rpartition(".")[2]: frame
         for frame, _ in traceback.walk_tb(error.__traceback__)
     }
-    if "process_timer" in frames and "process_bundle" in frames:
-        timer = frames["process_bundle"].f_locals.get("timer_data")
+    if "process_timer" in by_name and "process_bundle" in by_name:
+        timer = by_name["process_bundle"].f_locals.get("timer_data")
         return timer and f"Timer's key: {_show(timer.user_key)}"
-    if "process_encoded" in frames and "output" in frames:
-        element = frames["process_encoded"].f_locals.get("decoded_value")
+    if "process_encoded" in by_name and "output" in by_name:
+        element = by_name["process_encoded"].f_locals.get("decoded_value")
         return element and f"The stage's input: {_describe(element)}"
     return None
 
@@ -127,8 +125,15 @@ def _describe(element: WindowedValue) -> str:
     return text
 
 
+class _Repr(reprlib.Repr):
+    def repr1(self, value: Any, level: int) -> str:
+        if isinstance(value, Group):
+            value = list(itertools.islice(value, self.maxlist + 1))
+        return super().repr1(value, level)
+
+
 def _show(value: object) -> str:
-    limits = reprlib.Repr()
+    limits = _Repr()
     limits.maxstring = limits.maxother = limits.maxlong = _ELEMENT_CHARACTERS
     limits.maxdict = limits.maxlist = limits.maxtuple = limits.maxset = 30
     try:

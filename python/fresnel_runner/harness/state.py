@@ -6,8 +6,10 @@ requests in order, so a read always sees the writes before it.
 
 import collections
 import contextlib
+import functools
 import itertools
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -22,6 +24,7 @@ from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
 from apache_beam.portability.api import endpoints_pb2
 from apache_beam.runners.worker import sdk_worker
 
+from fresnel_runner.harness.group_pages import GroupPages
 from fresnel_runner.harness.state_cache import StateCache
 from fresnel_runner.harness.state_stream import StateStream
 
@@ -40,15 +43,30 @@ class _Bundle:
     writes: collections.deque[Future[fn_api.StateResponse]] = field(
         default_factory=collections.deque
     )
+    groups: weakref.WeakSet[GroupPages] = field(default_factory=weakref.WeakSet)
+
+
+_thread = threading.local()
 
 
 class State(sdk_worker.CachingStateHandler):
-    """`extend` and `clear` return nothing for the SDK to wait on."""
+    """One bundle processor's. `extend` and `clear` give the SDK nothing to wait on."""
 
     def __init__(self, stream: StateStream, cache: StateCache) -> None:
         self._stream = stream
         self._cache = cache
-        self._thread = threading.local()
+        self._running: _Bundle | None = None
+
+    @property
+    def _bundle(self) -> _Bundle:
+        """The thread's own, or this processor's in a thread that user code started.
+
+        The two differ where DoFns share a side input that one of them was given.
+        """
+        bundle = getattr(_thread, "bundle", None) or self._running
+        if bundle is None:
+            raise RuntimeError("State and side inputs can be read only in a bundle.")
+        return bundle
 
     @contextlib.contextmanager
     def process_instruction_id(
@@ -62,13 +80,22 @@ class State(sdk_worker.CachingStateHandler):
             else:
                 side = token.side_input
                 bundle.side_tokens[side.transform_id, side.side_input_id] = token.token
-        self._thread.bundle = bundle
+        _thread.bundle = self._running = bundle
         try:
             yield
             for write in bundle.writes:
                 write.result()
+            for pages in list(bundle.groups):
+                pages.end_bundle()
         finally:
-            del self._thread.bundle
+            _thread.bundle = self._running = None
+
+    def group_pages(self, key: fn_api.StateKey) -> GroupPages:
+        """A group in this bundle's input, for any thread to read."""
+        bundle = self._bundle
+        pages = GroupPages(functools.partial(self._fetch, key, bundle_id=bundle.id))
+        bundle.groups.add(pages)
+        return pages
 
     def blocking_get(
         self, state_key: fn_api.StateKey, coder: CoderImpl
@@ -88,12 +115,12 @@ class State(sdk_worker.CachingStateHandler):
             page, more = self._fetch(key, b"")
             if not more:
                 self._cache.put(slot, page, len(page))
-        return self._followed(_decode(page, coder), key, coder, more)
+        return self._followed(decode(page, coder), key, coder, more)
 
     def _read_side_input(
         self, key: fn_api.StateKey, kind: str, coder: CoderImpl
     ) -> Iterable[Any]:
-        bundle, side = self._thread.bundle, getattr(key, kind)
+        bundle, side = self._bundle, getattr(key, kind)
         name = (side.transform_id, side.side_input_id)
         view = (bundle.side_tokens.get(name, bundle.id), name, side.window)
         map_key = side.key if kind == "multimap_side_input" else None
@@ -106,7 +133,7 @@ class State(sdk_worker.CachingStateHandler):
         cached = self._cache.get(slot)
         if cached is None:
             page, more = self._fetch(key, b"")
-            cached = (list(_decode(page, coder)), more)
+            cached = (list(decode(page, coder)), more)
             size = len(page) * _DECODED_RATIO + len(cached[0]) * _OBJECT_BYTES
             self._cache.put(slot, cached, size)
             if kind == "multimap_keys_values_side_input":
@@ -127,13 +154,19 @@ class State(sdk_worker.CachingStateHandler):
     ) -> Iterator[Any]:
         while True:
             page, at = self._fetch(key, at)
-            yield from _decode(page, coder)
+            yield from decode(page, coder)
             if not at:
                 return
 
-    def _fetch(self, key: fn_api.StateKey, at: bytes) -> tuple[bytes, bytes]:
+    def _fetch(
+        self, key: fn_api.StateKey, at: bytes, bundle_id: str | None = None
+    ) -> tuple[bytes, bytes]:
         """A page, and where the next begins."""
-        request = self._request(key, get={"continuation_token": at})
+        request = fn_api.StateRequest(
+            instruction_id=bundle_id or self._bundle.id,
+            state_key=key,
+            get={"continuation_token": at},
+        )
         page = self._stream.send(request).result().get
         return page.data, page.continuation_token
 
@@ -169,7 +202,7 @@ class State(sdk_worker.CachingStateHandler):
         self._write(self._request(state_key, clear={}))
 
     def _write(self, request: fn_api.StateRequest) -> None:
-        writes = self._thread.bundle.writes
+        writes = self._bundle.writes
         while writes and writes[0].done():
             writes.popleft().result()
         writes.append(self._stream.send(request))
@@ -177,17 +210,17 @@ class State(sdk_worker.CachingStateHandler):
     def _request(
         self, key: fn_api.StateKey, **operation: object
     ) -> fn_api.StateRequest:
-        bundle_id = self._thread.bundle.id
+        bundle_id = self._bundle.id
         return fn_api.StateRequest(instruction_id=bundle_id, state_key=key, **operation)
 
     def _bag_slot(self, key: fn_api.StateKey) -> tuple[bytes | str, bytes]:
-        return self._thread.bundle.user_token, key.SerializeToString()
+        return self._bundle.user_token, key.SerializeToString()
 
     def done(self) -> None:
         self._stream.close()
 
 
-def _decode(page: bytes, coder: CoderImpl) -> Iterator[Any]:
+def decode(page: bytes, coder: CoderImpl) -> Iterator[Any]:
     stream = create_InputStream(page)
     while stream.size():
         yield coder.decode_from_stream(stream, True)
@@ -202,20 +235,20 @@ def _by_key(entries: list[Any], entry_coder: CoderImpl) -> dict[bytes, Any]:
 
 
 class States(sdk_worker.StateHandlerFactory):
-    """One handler for each address. They share a cache."""
+    """Handlers share a cache, and a stream for each address."""
 
     def __init__(self, worker_id: str, cache_bytes: int) -> None:
         self._worker_id = worker_id
         self._cache = StateCache(cache_bytes)
-        self._handlers: dict[str, State] = {}
+        self._streams: dict[str, StateStream] = {}
 
     def create_state_handler(
         self, api_service_descriptor: endpoints_pb2.ApiServiceDescriptor
     ) -> State:
         url = api_service_descriptor.url
-        unopened = State(StateStream(url, self._worker_id), self._cache)
-        return self._handlers.setdefault(url, unopened)
+        unopened = StateStream(url, self._worker_id)
+        return State(self._streams.setdefault(url, unopened), self._cache)
 
     def close(self) -> None:
-        for handler in list(self._handlers.values()):
-            handler.done()
+        for stream in list(self._streams.values()):
+            stream.close()

@@ -7,6 +7,7 @@ import sys
 import traceback
 from multiprocessing.connection import Connection
 
+from fresnel_runner.exceptions.packing import pack
 from fresnel_runner.harness.control import Harness
 from fresnel_runner.workers import session
 from fresnel_runner.workers.parent import Parent
@@ -30,8 +31,13 @@ def _serve(captured: session.Session, parent: Parent) -> None:
     except Exception as error:
         parent.tell("unfit", "".join(traceback.format_exception_only(error)).strip())
         return
+
+    def on_failure(report: str, error: BaseException) -> None:
+        # Waits for the answer, so that the parent has it before the job can end.
+        parent.ask("failure", (report, pack(error)))
+
     if parent.ask("ready", None):
-        Harness(captured.address, captured.worker_id, settings).run()
+        Harness(captured.address, captured.worker_id, settings, on_failure).run()
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
         parent.tell("finished", None)

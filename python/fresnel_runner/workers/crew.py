@@ -8,6 +8,7 @@ from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.transforms.environments import python_sdk_capabilities
 
 from fresnel_runner.channels import forget_channels
+from fresnel_runner.exceptions.failures import Failures
 from fresnel_runner.harness.control import Harness
 from fresnel_runner.settings import Settings
 from fresnel_runner.workers import key_types
@@ -24,6 +25,7 @@ class Crew:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.failures = Failures()
         self._lock = threading.Lock()
         self._threads: dict[str, Harness] = {}
         self._processes: dict[str, WorkerProcess] = {}
@@ -63,7 +65,7 @@ class Crew:
         with self._lock:
             if not self._dismissed:
                 self._processes[worker_id] = WorkerProcess(
-                    worker_id, address, self._settings, fall_back
+                    worker_id, address, self._settings, self.failures, fall_back
                 )
 
     def _vacate(self, place: tuple[str, str]) -> None:
@@ -83,7 +85,7 @@ class Crew:
     def _start_thread(self, worker_id: str, address: str) -> None:
         with self._lock:
             if not self._dismissed:
-                harness = Harness(address, worker_id, self._settings)
+                harness = Harness(address, worker_id, self._settings, self.failures.add)
                 self._threads[worker_id] = harness
                 threading.Thread(
                     target=harness.run, name="fresnel-worker", daemon=True

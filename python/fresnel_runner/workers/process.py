@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
+from fresnel_runner.exceptions.failures import Failures
 from fresnel_runner.settings import Settings
 from fresnel_runner.workers import session
 from fresnel_runner.workers.fork_client import ForkClient, shared_fork_client
@@ -26,8 +27,10 @@ class WorkerProcess:
         worker_id: str,
         address: str,
         settings: Settings,
+        failures: Failures,
         fall_back: Callable[[str], None],
     ) -> None:
+        self._failures = failures
         self._fall_back = fall_back
         self._lock = threading.Lock()
         self._child: tuple[ForkClient, int] | None = None
@@ -86,6 +89,9 @@ class WorkerProcess:
                 case ("log", fields):
                     record = logging.makeLogRecord(fields)
                     logging.getLogger(record.name).handle(record)
+                case ("failure", (report, packed)):
+                    self._failures.add(report, packed)
+                    line.send(None)
                 case ("unfit", cause):
                     raise RuntimeError(cause)
                 case ("ready", _):
