@@ -7,6 +7,10 @@ class JobError(RuntimeError):
     __module__ = "fresnel_runner"
 
 
+class OptionError(JobError, ValueError):
+    """The job was refused for one of its options, before it was submitted."""
+
+
 class ServerError(RuntimeError):
     """The server could not be found, started or reached."""
 

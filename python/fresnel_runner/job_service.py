@@ -17,6 +17,7 @@ from apache_beam.portability.api import (
 )
 from apache_beam.runners.portability import artifact_service
 
+from fresnel_runner import near_misses
 from fresnel_runner.channels import await_connection, channel_to, forget_channels
 from fresnel_runner.errors import JobError, ServerError
 from fresnel_runner.server import resumable, shared_server
@@ -30,6 +31,7 @@ class JobService:
     """The server that `--job_endpoint` names, or else this process's own."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._options = options = settings.options
         self.resumes = settings.has_checkpoints
         """Whether the job outlives its server."""
@@ -39,12 +41,12 @@ class JobService:
         self._first_page: str | None = None
 
     @property
-    def _endpoint(self) -> str:
+    def endpoint(self) -> str:
         return str(self._own.endpoint if self._own else self._options["job_endpoint"])
 
     @property
     def _stub(self) -> beam_job_api_pb2_grpc.JobServiceStub:
-        return beam_job_api_pb2_grpc.JobServiceStub(channel_to(self._endpoint))
+        return beam_job_api_pb2_grpc.JobServiceStub(channel_to(self.endpoint))
 
     def page(self, job_id: str) -> str | None:
         """The address of the job's page, which moves with this process's own server."""
@@ -54,10 +56,11 @@ class JobService:
 
     def submit(self, pipeline: beam_runner_api_pb2.Pipeline) -> str:
         """Starts a job, and returns its id."""
+        self.refuse_near_misses()
         name = self._options.get("job_name") or program_name()
         request = beam_job_api_pb2.PrepareJobRequest(pipeline=pipeline, job_name=name)
         request.pipeline_options.update(_portable(self._options))
-        with self._explained():
+        with self.explained():
             prepared, call = self._stub.Prepare.with_call(request, self._timeout)
             environments = pipeline.components.environments.values()
             if any(e.dependencies or "anyof" in e.urn for e in environments):
@@ -69,6 +72,16 @@ class JobService:
             resumable.add(job_id)
         return job_id
 
+    def refuse_near_misses(self) -> None:
+        is_remote = self._settings.switch("fresnel_remote") is not None
+        near_misses.refuse(self._settings.undeclared, self._describe, is_remote)
+
+    def _describe(self) -> list[beam_job_api_pb2.PipelineOptionDescriptor]:
+        request = beam_job_api_pb2.DescribePipelineOptionsRequest()
+        with self.explained():
+            reply = self._stub.DescribePipelineOptions(request, self._timeout)
+        return list(reply.options)
+
     def release(self, job_id: str) -> None:
         """No later server of this process is to resume the job."""
         resumable.discard(job_id)
@@ -79,7 +92,7 @@ class JobService:
 
     def await_server(self, seconds: float) -> bool:
         """Whether the server at `--job_endpoint` is back within `seconds`."""
-        is_back = await_connection(self._endpoint, seconds)
+        is_back = await_connection(self.endpoint, seconds)
         forget_channels()
         return is_back
 
@@ -95,27 +108,28 @@ class JobService:
     def events(self, job_id: str) -> Iterator[beam_job_api_pb2.JobMessagesResponse]:
         """The job's messages and changes of state, up to its end."""
         request = beam_job_api_pb2.JobMessagesRequest(job_id=job_id)
-        with self._explained():
+        with self.explained():
             yield from self._stub.GetMessageStream(request)
 
     def cancel(self, job_id: str) -> None:
-        with self._explained():
+        with self.explained():
             request = beam_job_api_pb2.CancelJobRequest(job_id=job_id)
             self._stub.Cancel(request, self._timeout)
 
     def drain(self, job_id: str) -> int:
-        with self._explained():
+        with self.explained():
             request = beam_job_api_pb2.DrainJobRequest(job_id=job_id)
             return int(self._stub.Drain(request, self._timeout).state)
 
     def metrics(self, job_id: str) -> beam_job_api_pb2.GetJobMetricsResponse:
-        with self._explained():
+        with self.explained():
             request = beam_job_api_pb2.GetJobMetricsRequest(job_id=job_id)
             return self._stub.GetJobMetrics(request, self._timeout)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        own, endpoint = self._own, self._endpoint
+    def explained(self) -> Iterator[None]:
+        """Turns a failed call to the server into `JobError` or `ServerError`."""
+        own, endpoint = self._own, self.endpoint
         try:
             yield
         except grpc.RpcError as error:

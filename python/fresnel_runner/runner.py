@@ -63,7 +63,7 @@ class FresnelRunner(PipelineRunner):
         if settings.switch("fresnel_remote") is None:
             result = _run_here(pipeline, settings)
         else:
-            result = _hand_over(pipeline, options)
+            result = _hand_over(pipeline, options, settings)
         if self.waits_for(pipeline):
             result.wait_until_finish()
         return result
@@ -83,7 +83,7 @@ class FresnelRunner(PipelineRunner):
 def _run_here(
     pipeline: beam_runner_api_pb2.Pipeline, settings: Settings
 ) -> FresnelResult:
-    crew = Crew(settings)
+    crew = Crew(pipeline, settings)
     try:
         service = JobService(settings)
         for environment in pipeline.components.environments.values():
@@ -97,7 +97,7 @@ def _run_here(
 
 
 def _hand_over(
-    pipeline: beam_runner_api_pb2.Pipeline, options: PipelineOptions
+    pipeline: beam_runner_api_pb2.Pipeline, options: PipelineOptions, settings: Settings
 ) -> PipelineResult:
     if not options.view_as(PortableOptions).job_endpoint:
         raise ValueError(
@@ -114,4 +114,4 @@ def _hand_over(
     options = copy.deepcopy(options)
     naming = options.view_as(GoogleCloudOptions)
     naming.job_name = naming.job_name or program_name()
-    return RemoteRunner().run_portable_pipeline(pipeline, options)
+    return RemoteRunner(settings).run_portable_pipeline(pipeline, options)

@@ -1,16 +1,21 @@
 """Reads what the runner needs from a pipeline's options, and refuses bad values."""
 
 import argparse
+import copy
 import math
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from fresnel_runner import near_misses
+
 # What Beam's own workers used while their cache was on by default.
 _CACHE_MIB = 100
+_PLUGIN_FLAGS = ("--fresnel", "--fresnel-strict", "--fresnel-seed")
 
 
 @dataclass(frozen=True)
@@ -22,15 +27,13 @@ class Settings:
     """Whether all workers start with the job, because the user named their number."""
     cache_bytes: int
     flush_millis: int
+    undeclared: tuple[str, ...] = ()
+    """The names of experiments, and of options that Beam's parser does not know."""
 
     @classmethod
     def read(cls, pipeline_options: PipelineOptions, workers: int | None) -> Self:
         """`workers` overrides the options; 0 leaves the choice to the runner."""
-        options = pipeline_options.get_all_options(
-            drop_default=True,
-            retain_unknown_options=True,
-            add_extra_args_fn=_tell_given_from_default,
-        )
+        options, undeclared = _parse(pipeline_options)
         options.pop("runner", None)
         for name in ("sdk_worker_parallelism", "direct_num_workers"):
             if workers is None and options.get(name) is not None:
@@ -45,6 +48,7 @@ class Settings:
             eager=bool(workers),
             cache_bytes=whole_number("The state cache's size", cache_mib) << 20,
             flush_millis=whole_number(flush, experiments.get(flush, 0)),
+            undeclared=(*undeclared, *experiments),
         )
 
     def switch(self, name: str) -> str | None:
@@ -67,6 +71,30 @@ class Settings:
     def has_checkpoints(self) -> bool:
         # Java's default, which means none, is -1.
         return self.switch("checkpointing_interval") not in (None, "0", "-1")
+
+
+def _parse(given: PipelineOptions) -> tuple[dict[str, Any], list[str]]:
+    """The options that differ from their defaults, and the undeclared names."""
+    given = copy.copy(given)
+    if given._flags is None:
+        given._flags = _command_line()
+    undeclared = []
+
+    def prepare(parser: argparse.ArgumentParser) -> None:
+        _tell_given_from_default(parser)
+        undeclared.extend(near_misses.undeclared(given, parser))
+
+    options = given.get_all_options(
+        drop_default=True, retain_unknown_options=True, add_extra_args_fn=prepare
+    )
+    return options, undeclared
+
+
+def _command_line() -> list[str]:
+    """What options with no flags of their own read. Under pytest that is pytest's."""
+    if "fresnel_runner.pytest_plugin" not in sys.modules:
+        return sys.argv[1:]
+    return [arg for arg in sys.argv[1:] if arg.partition("=")[0] not in _PLUGIN_FLAGS]
 
 
 def _listed_experiments(options: dict[str, Any]) -> list[str]:

@@ -72,11 +72,26 @@ def rebuilt(visited: list[Place]) -> TracebackType | None:
             co_name=place.function,
             co_qualname=place.function,
             co_firstlineno=place.first_line,
+            co_linetable=_line_table(max(place.line - place.first_line, 0)),
         )
         frame = FunctionType(code, {})().gi_frame
-        # With no instruction to point at, printers go by the line.
-        whole = TracebackType(whole, frame, -1, place.line)
+        whole = TracebackType(whole, frame, 0, place.line)
     return whole
+
+
+def _line_table(offset: int) -> bytes:
+    """Puts all of the stand-in's instructions that many lines down, with no columns.
+
+    CPython describes the format in its notes on code objects.
+    """
+    no_columns, number = b"\xe8", offset << 1
+    table = bytearray(no_columns)
+    while number >= 64:
+        table.append(64 | number & 63)
+        number >>= 6
+    table.append(number)
+    others = len(_stand_in.__code__.co_code) // 2 - 1
+    return bytes(table) + (no_columns + b"\0") * others
 
 
 def _stand_in() -> Iterator[None]:

@@ -45,7 +45,7 @@ def join(text: str, original: BaseException) -> Exception:
     if not isinstance(original, Exception) or isinstance(original, _SIGNALS):
         return JobError(text)
     own = original._users_class if isinstance(original, _Joined) else type(original)
-    joined = _blank(text, own, original)
+    joined: Exception = _blank(text, own, original)
     fields.write(joined, fields.read(original))
     if not isinstance(joined, own):
         fields.write(joined, {"__cause__": original})

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import threading
+from collections.abc import Callable
 
 import grpc
 from apache_beam.options.pipeline_options import ProfilingOptions
@@ -31,8 +32,15 @@ _RUNNER_CAPABILITIES = frozenset(
 
 class Harness:
     def __init__(
-        self, address: str, worker_id: str, settings: Settings, on_failure: OnFailure
+        self,
+        address: str,
+        worker_id: str,
+        settings: Settings,
+        on_failure: OnFailure,
+        prepare_thread: Callable[[], None],
     ) -> None:
+        """`prepare_thread` is called in each thread before it may run user code."""
+        self._prepare_thread = prepare_thread
         self._experiments = settings.experiments
         self._metadata = [("worker_id", worker_id)]
         self._stub = beam_fn_api_pb2_grpc.BeamFnControlStub(channel_to(address))
@@ -94,6 +102,7 @@ class Harness:
                 instruction_id=request.instruction_id, monitoring_infos=infos
             )
         else:
+            self._prepare_thread()
             with experiments.in_this_thread(self._experiments):
                 response = self._bundles.answer(request)
         with contextlib.suppress(StreamClosed):
@@ -104,6 +113,7 @@ class Harness:
         self._data.close()
         self._states.close()
         self._threads.stop()
+        self._prepare_thread()
         failure.begin_instruction()
         # The SDK stops at the first teardown that raises, and resumes after it.
         while True:

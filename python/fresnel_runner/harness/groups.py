@@ -16,7 +16,7 @@ from fresnel_runner.harness.state import decode
 
 _ADD_IN_PLACE = next(
     bytes([instruction.opcode, instruction.arg or 0])
-    for instruction in dis.get_instructions("a += b")
+    for instruction in dis.get_instructions(compile("a += b", "", "exec"))
     if instruction.argrepr == "+="
 )
 
@@ -80,7 +80,7 @@ class ListGroup(Group, Sequence[Any]):
         self._loading = threading.Lock()
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return list
 
     def __iter__(self) -> Iterator[Any]:

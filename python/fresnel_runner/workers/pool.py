@@ -1,4 +1,7 @@
-"""The worker pool service that the server calls. One serves every job here."""
+"""The worker pool service that a runner calls. It listens on loopback only.
+
+Every account on the machine can reach it, so it starts a worker only for a ticket.
+"""
 
 import functools
 import os
@@ -13,9 +16,17 @@ from apache_beam.utils.thread_pool_executor import UnboundedThreadPoolExecutor
 TICKET = "fresnel_ticket"
 """The environment's parameter that tells the pool which job a worker is for."""
 
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),
+    # A runner written in Java pings an idle connection, which gRPC would then drop.
+    ("grpc.http2.max_ping_strikes", 0),
+]
+_CLOSE_SECONDS = 1
+
 
 class Employer(Protocol):
-    def start_worker(self, worker_id: str, address: str) -> None: ...
+    def start_worker(self, worker_id: str, address: str) -> str | None:
+        """Returns the cause if it knows that the worker cannot start."""
 
     def stop_worker(self, worker_id: str) -> None:
         """Returns once that worker has torn down. Ignores another job's worker."""
@@ -24,7 +35,7 @@ class Employer(Protocol):
 class Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
     def __init__(self) -> None:
         self._jobs: dict[str, Employer] = {}
-        self._server = grpc.server(UnboundedThreadPoolExecutor())
+        self._server = grpc.server(UnboundedThreadPoolExecutor(), options=_OPTIONS)
         beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(
             self, self._server
         )
@@ -46,14 +57,18 @@ class Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
     def revoke(self, ticket: str) -> None:
         self._jobs.pop(ticket, None)
 
+    def close(self) -> None:
+        self._jobs.clear()
+        self._server.stop(_CLOSE_SECONDS)
+
     def StartWorker(
         self, request: fn_api.StartWorkerRequest, _context: object
     ) -> fn_api.StartWorkerResponse:
         job = self._jobs.get(request.params.get(TICKET, ""))
         if job is None:
             return fn_api.StartWorkerResponse(error="This pool has no such job.")
-        job.start_worker(request.worker_id, request.control_endpoint.url)
-        return fn_api.StartWorkerResponse()
+        error = job.start_worker(request.worker_id, request.control_endpoint.url)
+        return fn_api.StartWorkerResponse(error=error)
 
     def StopWorker(
         self, request: fn_api.StopWorkerRequest, _context: object
@@ -65,4 +80,5 @@ class Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
 
 @functools.cache
 def shared_pool() -> Pool:
+    """The pool of all the jobs that run on this package's workers."""
     return Pool()
