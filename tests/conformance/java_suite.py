@@ -1,4 +1,4 @@
-"""The Java SDK's ValidatesRunner tests, which `java/Suite.java` finds and runs."""
+"""The Java SDK's tests that `java/Catalog.java` lists, run by `java/Suite.java`."""
 
 import tempfile
 from pathlib import Path
@@ -16,7 +16,7 @@ JVM_FLAGS = [
 
 
 class JavaSuite:
-    size = 395
+    size = 420
 
     def __init__(self) -> None:
         self.classpath = java_classpath(Path(__file__).parent / "java")

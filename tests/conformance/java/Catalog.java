@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.SortedMap;
 import java.util.TreeMap;
 import java.util.regex.Pattern;
+import org.apache.beam.sdk.testing.NeedsRunner;
 import org.apache.beam.sdk.testing.UsesExternalService;
 import org.apache.beam.sdk.testing.UsesJavaExpansionService;
 import org.apache.beam.sdk.testing.UsesPythonExpansionService;
@@ -21,8 +22,17 @@ import org.junit.runner.Request;
 import org.junit.runner.RunWith;
 import org.junit.runners.JUnit4;
 
-/** Finds the ValidatesRunner tests in the SDK's jar of tests. */
+/** Finds the ValidatesRunner tests, and a few others, in the SDK's jar of tests. */
 final class Catalog {
+  /** Starts of the names of NeedsRunner tests that check the runner as much as the SDK. */
+  private static final List<String> EXTRA_TESTS =
+      List.of(
+          "io.BoundedReadFromUnboundedSourceTest.testTimeBound",
+          "transforms.MetadataPropagationTest.",
+          "transforms.ParDoTest$TimerTests.testRelativeTimerWithOutputTimestamp",
+          "transforms.ValueKindTest.",
+          "transforms.WaitTest.");
+
   private static final List<Class<?>> NEED_MORE_THAN_A_RUNNER =
       List.of(
           UsesExternalService.class,
@@ -38,7 +48,7 @@ final class Catalog {
       for (Class<?> type : scan.getClassesWithMethodAnnotation(Test.class).loadClasses(true)) {
         for (Method method : runnableMethods(type)) {
           String name = type.getName().replace("org.apache.beam.sdk.", "") + "." + method.getName();
-          if (validatesRunner(type, method) && wanted.matcher(name).find()) {
+          if (belongsToSuite(name, type, method) && wanted.matcher(name).find()) {
             tests.put(name, Request.method(type, method.getName()));
           }
         }
@@ -60,7 +70,7 @@ final class Catalog {
     }
   }
 
-  private static boolean validatesRunner(Class<?> type, Method method) {
+  private static boolean belongsToSuite(String name, Class<?> type, Method method) {
     if (!method.isAnnotationPresent(Test.class) || method.isAnnotationPresent(Ignore.class)) {
       return false;
     }
@@ -71,7 +81,9 @@ final class Catalog {
         Collections.addAll(categories, category.value());
       }
     }
-    return categories.stream().anyMatch(ValidatesRunner.class::isAssignableFrom)
+    boolean extra = EXTRA_TESTS.stream().anyMatch(name::startsWith);
+    Class<?> required = extra ? NeedsRunner.class : ValidatesRunner.class;
+    return categories.stream().anyMatch(required::isAssignableFrom)
         && Collections.disjoint(categories, NEED_MORE_THAN_A_RUNNER);
   }
 }
