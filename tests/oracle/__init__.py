@@ -1,0 +1,1 @@
+"""Compares a runner with Java's DirectRunner on generated scenarios."""
