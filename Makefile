@@ -1,4 +1,5 @@
-# `make demo` and `make test` set up all that they need, under .venv/ and target/.
+# Given the toolchains at the end of this file, `make demo` and `make test` set up all that
+# they need. It goes under .venv/, target/ and ui/, except for Chromium and Rust's linters.
 # To use an environment that already has tests/requirements.txt, set PYTHON.
 # To test another binary that takes Prism's flags, in place of a release build, set FRESNEL.
 
@@ -8,34 +9,36 @@ PYTHON_READY := $(if $(filter $(VENV_PYTHON),$(PYTHON)),venv)
 SERVER_READY := $(if $(FRESNEL),,build)
 export PYTHONPATH := $(CURDIR)/tests:$(CURDIR)/python
 
-.PHONY: build serve demo test e2e python ui lint conformance integration flink packaging bench venv
+.PHONY: build serve demo test e2e python ui lint conformance oracle integration flink packaging bench
+.PHONY: venv chromium rust-linters
 
-build: needs-cargo needs-npm
+build: needs-cargo needs-cc needs-npm
 	cargo build --release --locked
 
 serve: build
 	target/release/fresnel $(ARGS)
 
-demo: needs-cargo $(PYTHON_READY) build
+demo: needs-cargo needs-cc needs-npm $(PYTHON_READY) build
 	$(PYTHON) examples/demo.py
 
+# What a machine may lack comes first, so that nobody waits for a build to hear of it.
 # With -o, the longest of the three has nothing to wait for, and starts first.
-test: needs-sdks lint $(SERVER_READY)
+test: needs-sdks rust-linters chromium lint $(SERVER_READY)
 	cargo test --workspace --locked
-	$(MAKE) -j2 --output-sync=target -o needs-sdks e2e python ui
+	$(MAKE) -j2 --output-sync=target -o needs-sdks -o chromium e2e python ui
 
 e2e: needs-sdks $(PYTHON_READY) $(SERVER_READY)
-	$(PYTHON) -m pytest tests/e2e tests/conformance $(ARGS)
+	$(PYTHON) -m pytest tests/e2e tests/conformance tests/oracle $(ARGS)
 
 python: $(PYTHON_READY) $(SERVER_READY)
 	$(PYTHON) -m pytest python/tests $(ARGS)
 
-ui: $(PYTHON_READY) $(SERVER_READY) ui/node_modules
+ui: chromium $(PYTHON_READY) $(SERVER_READY)
 	python=$$($(PYTHON) -c 'import sys; print(sys.executable)') && cd ui \
 		&& PYTHON=$$python npm test -- $(ARGS)
 
 # Go's checks share their compiled packages with the tests, which build without cgo.
-lint: needs-cargo needs-go $(PYTHON_READY) ui/node_modules
+lint: needs-cc needs-go rust-linters $(PYTHON_READY) ui/node_modules
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
@@ -50,6 +53,9 @@ lint: needs-cargo needs-go $(PYTHON_READY) ui/node_modules
 
 conformance: needs-sdks $(PYTHON_READY) $(SERVER_READY)
 	$(PYTHON) -m conformance $(ARGS)
+
+oracle: needs-java needs-javac needs-mvn $(PYTHON_READY) $(SERVER_READY)
+	$(PYTHON) -m oracle $(ARGS)
 
 integration: needs-sdks $(PYTHON_READY) $(SERVER_READY)
 	$(PYTHON) -m pytest tests/integration $(ARGS)
@@ -67,8 +73,6 @@ bench: needs-cargo
 venv: .venv/installed
 
 .venv/installed: tests/requirements.txt | needs-python3
-	@python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
-		|| { echo "python3 is too old. Install $(INSTALL_python3)." >&2; exit 1; }
 	python3 -m venv .venv
 	$(VENV_PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
@@ -77,19 +81,40 @@ ui/node_modules: ui/package-lock.json | needs-npm
 	cd ui && npm ci --no-audit --no-fund
 	touch $@
 
+chromium: ui/node_modules
+	@bash ui/tests/set-up-chromium >/dev/null
+
+rust-linters: needs-cargo
+	@{ cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 \
+		|| rustup component add rustfmt clippy \
+		|| { echo "rustup could not add Rust's linters. Install rustfmt and clippy." >&2; exit 1; }
+
 INSTALL_npm := Node.js 20.19 or later
-INSTALL_cargo := Rust, with rustup
+INSTALL_cargo := Rust 1.95 or later, with rustup
+INSTALL_cc := a C compiler
 INSTALL_python3 := Python 3.11 or later, with its venv module
 INSTALL_go := Go 1.26 or later
 INSTALL_java := a JDK, 17 or later
 INSTALL_javac := $(INSTALL_java)
 INSTALL_mvn := Apache Maven
 
-NEEDS := $(addprefix needs-,cargo npm python3 go java javac mvn)
+# Succeeds if the first version that the command $(2) prints is $(1) or later.
+at_least = { echo $(1); $(2) | grep -Eo '[0-9]+(\.[0-9]+)*' || echo 0; } | head -n 2 | sort -CV
+
+USABLE_npm := $(call at_least,20.19,node --version)
+USABLE_cargo := $(call at_least,1.95,cargo --version)
+USABLE_python3 := $(call at_least,3.11,python3 --version) && python3 -c 'import ensurepip' 2>/dev/null
+USABLE_go := $(call at_least,1.26,go version)
+USABLE_java := $(call at_least,17,java --version)
+USABLE_javac := $(call at_least,17,javac --version)
+
+NEEDS := $(addprefix needs-,cargo cc npm python3 go java javac mvn)
 .PHONY: needs-sdks $(NEEDS)
 
-needs-sdks: $(NEEDS)
+needs-sdks: $(if $(PYTHON_READY),$(NEEDS),$(filter-out needs-python3,$(NEEDS)))
 
 $(NEEDS): needs-%:
 	@command -v $* >/dev/null \
 		|| { echo "$* is not on the PATH. Install $(INSTALL_$*)." >&2; exit 1; }
+	@$(or $(USABLE_$*),true) \
+		|| { echo "The $* on the PATH is too old or incomplete. Install $(INSTALL_$*)." >&2; exit 1; }

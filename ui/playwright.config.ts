@@ -2,8 +2,6 @@
 
 import { defineConfig } from "@playwright/test";
 
-import { chromiumOnPath } from "./tests/chromium";
-
 export default defineConfig({
   testDir: "tests",
   globalSetup: "./tests/chromium.ts",
@@ -15,6 +13,7 @@ export default defineConfig({
   use: {
     viewport: { width: 1360, height: 900 },
     screenshot: "only-on-failure",
-    launchOptions: { executablePath: chromiumOnPath(), args: ["--disable-gpu"] },
+    // The global setup sets this, and then each worker reads this file again.
+    launchOptions: { executablePath: process.env.FRESNEL_CHROMIUM, args: ["--disable-gpu"] },
   },
 });

@@ -5,8 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-from pytest import ExitCode
-
 from conformance.run import Run
 from conformance.suite import SuiteError
 from harness import ROOT
@@ -27,7 +25,9 @@ FILES = [
     "io/watch_test.py",
     "io/unbounded_source_test.py",
 ]
-RAN_TO_THE_END = {ExitCode.OK, ExitCode.TESTS_FAILED, ExitCode.NO_TESTS_COLLECTED}
+# pytest's statuses for all passed, some failed and none selected. It is not imported,
+# so that the other suites can be built with nothing but the standard library.
+RAN_TO_THE_END = {0, 1, 5}
 
 
 class PythonSuite:

@@ -5,13 +5,14 @@ pins the SDK: `./benches/workloads`, or an import path such as `PRISM`. Programs
 linked statically, so they also run in a container that holds nothing else.
 """
 
+import contextlib
 import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from harness import ROOT
@@ -38,7 +39,8 @@ def java_classpath(folder: Path) -> str:
     def build(into: Path) -> None:
         jars, classes = into / "jars", into / "classes"
         resolve = ["dependency:build-classpath", f"-Dmdep.outputFile={jars}"]
-        _run("mvn", "-q", "-B", "-f", shutil.copy(pom, into), *resolve)
+        with _locked("maven"):  # Two at once can corrupt the local repository.
+            _run("mvn", "-q", "-B", "-f", shutil.copy(pom, into), *resolve)
         classes.mkdir()
         if sources:
             paths: list[str | Path] = ["-cp", jars.read_text(), "-d", classes]
@@ -67,9 +69,7 @@ def _cached(
     for source in sources:
         digest.update(source.name.encode() + b"\0" + source.read_bytes())
     folder = CACHE / f"{name}-{digest.hexdigest()[:12]}"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _locked(name):
         if not (folder / ".complete").exists():
             print(f"Building {name}; the first time can take minutes.", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
@@ -77,6 +77,14 @@ def _cached(
             build(folder)
             (folder / ".complete").touch()
     return folder
+
+
+@contextlib.contextmanager
+def _locked(name: str) -> Iterator[None]:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _run(tool: str, *arguments: str | Path, **environment: str) -> None:

@@ -1,17 +1,12 @@
-// Finds Chromium on the PATH, or else has Playwright install its own.
+// Sets up Chromium, and names it to the configuration unless it is Playwright's own.
 
 import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { resolve } from "node:path";
 
-export function chromiumOnPath(): string | undefined {
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  return ["chromium", "chromium-browser", "google-chrome"]
-    .flatMap((name) => folders.map((folder) => join(folder, name)))
-    .find((path) => existsSync(path));
-}
-
-export default function installUnlessFound() {
-  if (chromiumOnPath()) return;
-  execFileSync("npx", ["playwright", "install", "--only-shell", "chromium"], { stdio: "inherit" });
+export default function setUpChromium() {
+  const path = execFileSync("bash", [resolve(import.meta.dirname, "set-up-chromium")], {
+    encoding: "utf8",
+    stdio: ["ignore", "pipe", "inherit"],
+  }).trim();
+  if (path) process.env.FRESNEL_CHROMIUM = path;
 }
