@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from fresnel_runner.exceptions.packing import pack
 from fresnel_runner.harness.control import Harness
 from fresnel_runner.workers import session
+from fresnel_runner.workers.modules.sender import NotCarried
 from fresnel_runner.workers.parent import Parent
 
 
@@ -27,7 +28,10 @@ def work(line_file: int) -> None:
 
 def _serve(captured: session.Session, parent: Parent) -> None:
     try:
-        settings = session.restore(captured, parent)
+        settings, threads = session.restore(captured, parent)
+    except NotCarried as error:
+        parent.tell("unfit", str(error))
+        return
     except Exception as error:
         parent.tell("unfit", "".join(traceback.format_exception_only(error)).strip())
         return
@@ -37,7 +41,8 @@ def _serve(captured: session.Session, parent: Parent) -> None:
         parent.ask("failure", (report, pack(error)))
 
     if parent.ask("ready", None):
-        Harness(captured.address, captured.worker_id, settings, on_failure).run()
+        address, worker_id = captured.address, captured.worker_id
+        Harness(address, worker_id, settings, on_failure, threads.enter).run()
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
         parent.tell("finished", None)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from apache_beam.portability import common_urns
 from apache_beam.portability.api import beam_runner_api_pb2
@@ -12,8 +13,10 @@ from fresnel_runner.exceptions.failures import Failures
 from fresnel_runner.harness.control import Harness
 from fresnel_runner.settings import Settings
 from fresnel_runner.workers import key_types
+from fresnel_runner.workers.carried import Carrier
 from fresnel_runner.workers.pool import TICKET, shared_pool
 from fresnel_runner.workers.process import WorkerProcess
+from fresnel_runner.workers.strict import keeps_workers_apart
 
 _LOGGER = logging.getLogger(__name__)
 # How long a job's end waits for user code that is in a blocking call in this process.
@@ -23,7 +26,9 @@ _INTERRUPT_SECONDS = 2
 class Crew:
     """A worker that is lost, or whose server is, gets a successor in the same place."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self, pipeline: beam_runner_api_pb2.Pipeline, settings: Settings
+    ) -> None:
         self._settings = settings
         self.failures = Failures()
         self._lock = threading.Lock()
@@ -33,6 +38,10 @@ class Crew:
         """For each replaced worker in this process that still runs: its end."""
         self._dismissed = False
         self._warned = False
+        self._carrier: Carrier | None = None
+        """Without one, no worker runs in this process."""
+        if not keeps_workers_apart(settings):
+            self._carrier = Carrier(pipeline, has_processes=settings.workers > 1)
         key_types.name_all()
         self._pool = shared_pool()
         self._ticket = self._pool.admit(self)
@@ -50,23 +59,47 @@ class Crew:
         capabilities = [c for c in python_sdk_capabilities() if c != unsupported]
         environment.capabilities[:] = capabilities
 
-    def start_worker(self, worker_id: str, address: str) -> None:
+    def start_worker(self, worker_id: str, address: str) -> str | None:
         self._vacate(_place(worker_id))
-        if worker_id.endswith("-0"):
-            self._start_thread(worker_id, address)
-            return
+        carrier = self._carrier
+        if carrier is None:
+            return self._start_apart(worker_id, address)
 
         def fall_back(cause: str) -> None:
             if not self._warned:
                 self._warned = True
                 _LOGGER.warning("This job runs in one process only. %s", cause)
-            self._start_thread(worker_id, address)
+            self._start_thread(worker_id, address, carrier)
 
+        if worker_id.endswith("-0") or self._warned:
+            self._start_thread(worker_id, address, carrier)
+        else:
+            self._start_process(worker_id, address, fall_back)
+        return None
+
+    def _start_apart(self, worker_id: str, address: str) -> str | None:
+        causes: list[str] = []
+        if process := self._start_process(worker_id, address, causes.append):
+            process.settled.wait()
+        if not causes:
+            return None
+        return f"strict mode runs user code in other processes only. {causes[0]}"
+
+    def _start_process(
+        self, worker_id: str, address: str, fall_back: Callable[[str], None]
+    ) -> WorkerProcess | None:
         with self._lock:
-            if not self._dismissed:
-                self._processes[worker_id] = WorkerProcess(
-                    worker_id, address, self._settings, self.failures, fall_back
-                )
+            if self._dismissed:
+                return None
+            self._processes[worker_id] = WorkerProcess(
+                worker_id,
+                address,
+                self._settings,
+                self._carrier,
+                self.failures,
+                fall_back,
+            )
+            return self._processes[worker_id]
 
     def _vacate(self, place: tuple[str, str]) -> None:
         with self._lock:
@@ -82,10 +115,16 @@ class Crew:
             if death := process.end():
                 _LOGGER.warning("%s Another takes its place.", death)
 
-    def _start_thread(self, worker_id: str, address: str) -> None:
+    def _start_thread(self, worker_id: str, address: str, carrier: Carrier) -> None:
         with self._lock:
             if not self._dismissed:
-                harness = Harness(address, worker_id, self._settings, self.failures.add)
+                harness = Harness(
+                    address,
+                    worker_id,
+                    self._settings,
+                    self.failures.add,
+                    carrier.prepare_thread,
+                )
                 self._threads[worker_id] = harness
                 threading.Thread(
                     target=harness.run, name="fresnel-worker", daemon=True
@@ -107,6 +146,8 @@ class Crew:
         deaths = [process.end() for process in processes]
         for end in ends:
             end.wait(_INTERRUPT_SECONDS)
+        if self._carrier:
+            self._carrier.close()
         # A result may be kept for long, and must not keep DoFns and caches with it.
         self._threads, self._processes = {}, {}
         return [death for death in deaths if death]

@@ -43,13 +43,13 @@ def name_all() -> None:
                 _name(kind, f"Key{len(_classes)}")
 
 
-def export() -> dict[str, bytes]:
+def export(has_worker_here: bool) -> dict[str, bytes]:
     """The named classes, for `adopt` in another process."""
     with _lock:
         classes = dict(_classes)
     exported = {}
     for name, kind in classes.items():
-        if name not in _looked_up:
+        if has_worker_here and name not in _looked_up:
             raise RuntimeError(
                 f"another runner has used {kind.__qualname__} in a key here, and no "
                 "other process would encode it the same way."

@@ -15,6 +15,8 @@ from typing import Any
 
 from apache_beam.internal import cloudpickle_pickler
 
+from fresnel_runner.workers.file_passing import receive_file
+
 
 class Parent:
     def __init__(self, line: Connection) -> None:
@@ -30,6 +32,12 @@ class Parent:
         with self._lock:
             self._line.send((subject, content))
             return self._line.recv()
+
+    def ask_for_file(self, subject: str, content: object) -> tuple[Any, int | None]:
+        """The answer, and the open file that comes with it unless it is a refusal."""
+        with self._lock:
+            answer, has_file = self.ask(subject, content)
+            return answer, receive_file(self._line) if has_file else None
 
 
 def main_module(parent: Parent) -> types.ModuleType:

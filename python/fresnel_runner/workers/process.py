@@ -11,7 +11,11 @@ from multiprocessing.connection import Connection
 from fresnel_runner.exceptions.failures import Failures
 from fresnel_runner.settings import Settings
 from fresnel_runner.workers import session
+from fresnel_runner.workers.carried import Carrier
+from fresnel_runner.workers.file_passing import send_file
 from fresnel_runner.workers.fork_client import ForkClient, shared_fork_client
+from fresnel_runner.workers.modules.outline import Node
+from fresnel_runner.workers.modules.sender import NotCarried, Sender
 
 # What a process wrote before it was killed is read for at most this long.
 _LAST_WORDS_SECONDS = 1
@@ -27,9 +31,11 @@ class WorkerProcess:
         worker_id: str,
         address: str,
         settings: Settings,
+        carrier: Carrier | None,
         failures: Failures,
         fall_back: Callable[[str], None],
     ) -> None:
+        self._carrier = carrier
         self._failures = failures
         self._fall_back = fall_back
         self._lock = threading.Lock()
@@ -37,6 +43,8 @@ class WorkerProcess:
         self._wanted = True
         self._working = False
         self._finished = False
+        self.settled = threading.Event()
+        """Set once the process works, or never will."""
         self._gone = threading.Event()
         threading.Thread(
             target=self._attend,
@@ -51,7 +59,8 @@ class WorkerProcess:
         try:
             # A new fork server imports Beam while the session is being captured.
             forks = shared_fork_client()
-            captured = session.capture(worker_id, address, settings)
+            carried = self._carrier.pack() if self._carrier else None
+            captured = session.capture(worker_id, address, settings, carried)
             with self._fork(forks) as line:
                 if self._wanted:
                     line.send(captured)
@@ -61,6 +70,7 @@ class WorkerProcess:
         finally:
             deadline.cancel()
             self._gone.set()
+            self.settled.set()
             if not self._working:
                 self._kill()
 
@@ -70,10 +80,14 @@ class WorkerProcess:
                 return
             self._wanted = False
         self._fall_back(f"A worker process could not start: {cause}")
+        self.settled.set()
 
     def _fork(self, forks: ForkClient) -> Connection:
         ours, theirs = socket.socketpair()
         with ours, theirs:
+            # `socket.setdefaulttimeout` would make them non-blocking.
+            ours.setblocking(True)
+            theirs.setblocking(True)
             child = (forks, forks.fork(theirs.fileno()))
             with self._lock:
                 self._child = child
@@ -86,6 +100,10 @@ class WorkerProcess:
                     line.send(session.pickled_global(name))
                 case ("module", name):
                     line.send(session.module_location(name))
+                case ("used modules", loaded) if self._carrier:
+                    line.send(self._carrier.used_modules(loaded))
+                case ("changes", (modules, outline)) if self._carrier:
+                    _send_changes(line, self._carrier.modules, modules, outline)
                 case ("log", fields):
                     record = logging.makeLogRecord(fields)
                     logging.getLogger(record.name).handle(record)
@@ -98,6 +116,7 @@ class WorkerProcess:
                     with self._lock:
                         self._working = self._wanted
                     line.send(self._working)
+                    self.settled.set()
                 case ("finished", _):
                     self._finished = True
                     return
@@ -132,3 +151,17 @@ class WorkerProcess:
             with contextlib.suppress(OSError, EOFError):
                 return child[0].end(child[1])
         return None
+
+
+def _send_changes(
+    line: Connection, sender: Sender, modules: list[str], outline: list[Node]
+) -> None:
+    try:
+        changes = sender.changes(modules, outline)
+    except NotCarried as error:
+        line.send((error.args, False))
+    except Exception as error:
+        line.send(((", ".join(modules), repr(error)), False))
+    else:
+        line.send((changes.modules_named, True))
+        send_file(line, changes.file.fileno())

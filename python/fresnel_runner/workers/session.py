@@ -20,6 +20,7 @@ from apache_beam.options.value_provider import RuntimeValueProvider
 
 from fresnel_runner.settings import Settings
 from fresnel_runner.workers import key_types
+from fresnel_runner.workers.carried import Carried, take_on
 from fresnel_runner.workers.main_classes import main_classes
 from fresnel_runner.workers.parent import (
     LogForwarder,
@@ -27,6 +28,7 @@ from fresnel_runner.workers.parent import (
     Parent,
     main_module,
 )
+from fresnel_runner.workers.thread_settings import ThreadSettings
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,6 @@ class Session:
     path: list[str]
     argv: list[str]
     environment: dict[str, str]
-    recursion_limit: int
     log_levels: dict[str, int]
     cell_sources: dict[str, Any]
     """Code that is in no file, such as a notebook's, for tracebacks."""
@@ -50,9 +51,13 @@ class Session:
     nested_classes: dict[str, bytes]
     """Those of `__main__`, by their full names, which a pickled class forgets."""
     key_types: dict[str, bytes]
+    carried: Carried | None
+    """None in strict mode."""
 
 
-def capture(worker_id: str, address: str, settings: Settings) -> Session:
+def capture(
+    worker_id: str, address: str, settings: Settings, carried: Carried | None
+) -> Session:
     with tempfile.NamedTemporaryFile() as file:
         pickler.dump_session(file.name)
         registries = Path(file.name).read_bytes()
@@ -69,7 +74,6 @@ def capture(worker_id: str, address: str, settings: Settings) -> Session:
         path=list(sys.path),
         argv=list(sys.argv),
         environment=dict(os.environ),
-        recursion_limit=sys.getrecursionlimit(),
         log_levels={
             name: logger.level
             for name, logger in loggers.items()
@@ -84,7 +88,8 @@ def capture(worker_id: str, address: str, settings: Settings) -> Session:
         registries=registries,
         file_systems=cloudpickle_pickler.dumps(file_systems),
         nested_classes=_nested_classes(),
-        key_types=key_types.export(),
+        key_types=key_types.export(has_worker_here=carried is not None),
+        carried=carried,
     )
 
 
@@ -118,7 +123,7 @@ def module_location(name: str) -> tuple[str | None, list[str] | None] | None:
     return file, None if folders is None else list(folders)
 
 
-def restore(session: Session, parent: Parent) -> Settings:
+def restore(session: Session, parent: Parent) -> tuple[Settings, ThreadSettings]:
     """Makes this freshly forked process resemble the one that `session` came from."""
     os.chdir(session.folder)
     os.environ.clear()
@@ -127,7 +132,6 @@ def restore(session: Session, parent: Parent) -> Settings:
     sys.path[:] = session.path
     sys.path_importer_cache.clear()
     sys.argv[:] = session.argv
-    sys.setrecursionlimit(session.recursion_limit)
     sys.modules["__main__"] = main_module(parent)
     sys.meta_path.append(ModuleFinder(parent))
     linecache.cache.update(session.cell_sources)
@@ -137,7 +141,8 @@ def restore(session: Session, parent: Parent) -> Settings:
     if numpy_random := sys.modules.get("numpy.random"):
         # Unlike `random`, it would give every fork the same numbers.
         numpy_random.seed()
-    return _restore_beam(session)
+    threads = take_on(session.carried, parent) if session.carried else None
+    return _restore_beam(session), threads or ThreadSettings({})
 
 
 _kept: list[type] = []

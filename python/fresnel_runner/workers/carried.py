@@ -1,0 +1,106 @@
+"""What the script has set at run time, which all of a job's workers must see alike."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from apache_beam.internal import cloudpickle_pickler
+from apache_beam.portability.api import beam_runner_api_pb2
+
+from fresnel_runner.workers import process_settings, thread_settings
+from fresnel_runner.workers.modules.receiver import Receiver
+from fresnel_runner.workers.modules.sender import NotCarried, Sender
+from fresnel_runner.workers.parent import Parent
+from fresnel_runner.workers.thread_settings import ThreadSettings
+
+
+@dataclass(frozen=True)
+class Carried:
+    """As a worker process is sent it. That asks for the modules' contents later."""
+
+    module_files: dict[str, str | None]
+    process_settings: dict[str, bytes]
+    thread_settings: dict[str, bytes]
+
+
+class Carrier:
+    """The submitting process's side. It is made in the thread that calls `run()`."""
+
+    def __init__(
+        self, pipeline: beam_runner_api_pb2.Pipeline, has_processes: bool
+    ) -> None:
+        self._pipeline: beam_runner_api_pb2.Pipeline | None = pipeline
+        self.threads = ThreadSettings(process_settings.read(thread_settings.SETTINGS))
+        self._has_processes = has_processes
+        self._lock = threading.Lock()
+        self._taken: tuple[Sender, dict[str, Any]] | None = None
+
+    def prepare_thread(self) -> None:
+        """Called in this process's workers before each instruction."""
+        if self._has_processes:
+            self._take()
+        self.threads.enter()
+
+    def _take(self) -> tuple[Sender, dict[str, Any]]:
+        """Waits until a worker is about to begin, and so holds what that one sees."""
+        with self._lock:
+            if self._taken is None:
+                self._taken = Sender(), process_settings.read(process_settings.SETTINGS)
+            return self._taken
+
+    @property
+    def modules(self) -> Sender:
+        return self._take()[0]
+
+    def used_modules(self, loaded: list[str]) -> list[str]:
+        return self.modules.used_modules(
+            self._pipeline or beam_runner_api_pb2.Pipeline(), loaded
+        )
+
+    def pack(self) -> Carried:
+        modules, settings = self._take()
+        return Carried(modules.files, _dump(settings), _dump(self.threads.values))
+
+    def close(self) -> None:
+        with self._lock:
+            taken, self._taken = self._taken, None
+            self._has_processes, self._pipeline = False, None
+        if taken:
+            taken[0].close()
+
+
+def _dump(values: dict[str, Any]) -> dict[str, bytes]:
+    pickles = {}
+    for name, value in values.items():
+        try:
+            pickles[name] = cloudpickle_pickler.dumps(value)
+        except Exception as error:
+            raise NotCarried(name, str(error)) from None
+    return pickles
+
+
+def _load(pickles: dict[str, bytes]) -> dict[str, Any]:
+    values = {}
+    for name, pickled in pickles.items():
+        try:
+            values[name] = cloudpickle_pickler.loads(pickled)
+        except Exception as error:
+            raise NotCarried(name, f"unpickling it raised {error!r}") from error
+    return values
+
+
+def take_on(carried: Carried, parent: Parent) -> ThreadSettings:
+    """A worker process's side. The settings come last, since an import may set some."""
+    receiver = Receiver(parent, carried.module_files)
+    receiver.start()
+    of_process, of_threads = map(
+        _load, (carried.process_settings, carried.thread_settings)
+    )
+
+    def write() -> None:
+        process_settings.write(process_settings.SETTINGS, of_process)
+        process_settings.write(thread_settings.SETTINGS, of_threads)
+
+    write()
+    receiver.after_import = write
+    return ThreadSettings(of_threads)
