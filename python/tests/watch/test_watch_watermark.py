@@ -203,3 +203,21 @@ def test_a_stored_pipeline_without_a_hold_does_not_run_ahead(portable, monkeypat
     model.poll("a", [("y", 30), ("z", 35)])
     model.end("a")
     assert result.wait_until_finish() == "DONE"
+
+
+def test_the_watermark_holds_in_strict_mode(fresnel):
+    listings = at(1, 10), at(1, 10, 5, 20), at(1, 10, 5, 20, 8)
+
+    def poll(_):
+        # Polls are thrown away and made again, so the source goes by what came out.
+        count = len({record for record in watch_jobs.recorded() if record[0] == "new"})
+        if count == 5:
+            return PollResult.complete([])
+        return PollResult.incomplete(listings[count // 2])
+
+    build = pipeline_of(Watch(poll, INTERVAL), "a")
+    records = fresnel.run(
+        build, "--streaming", "--experiments=fresnel_strict=1"
+    ).outputs
+    kept = {record[1] for record in records if record[0] == "pane" and record[2]}
+    assert kept == {1, 5, 8, 10, 20}
