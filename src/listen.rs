@@ -10,21 +10,22 @@ pub struct Port {
     pub address: SocketAddr,
 }
 
-/// All addresses but the host's first are a courtesy, and may fail.
-pub fn listen(host: &str, port: u16) -> io::Result<Port> {
-    let explain = |error: io::Error| {
-        let text = format!("cannot listen on port {port} of {host}: {error}");
-        io::Error::new(error.kind(), text)
-    };
-    let addresses: Vec<IpAddr> = match host {
-        "localhost" => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-        _ => {
-            let resolved = (host, port).to_socket_addrs().map_err(explain)?;
-            resolved.map(|address| address.ip()).collect()
-        }
-    };
+pub fn addresses_of(host: &str) -> io::Result<Vec<IpAddr>> {
+    if host == "localhost" {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+    }
+    let resolved = (host, 0).to_socket_addrs()?;
+    Ok(resolved.map(|address| address.ip()).collect())
+}
+
+/// All addresses but the first are a courtesy, and may fail.
+pub fn listen(addresses: &[IpAddr], port: u16) -> io::Result<Port> {
     let Some((first, others)) = addresses.split_first() else {
-        return Err(explain(io::ErrorKind::NotFound.into()));
+        return Err(io::ErrorKind::AddrNotAvailable.into());
+    };
+    let explain = |error: io::Error| {
+        let text = format!("cannot listen on port {port} of {first}: {error}");
+        io::Error::new(error.kind(), text)
     };
     let first = TcpListener::bind((*first, port)).map_err(explain)?;
     let mut address = first.local_addr()?;

@@ -1,10 +1,12 @@
 //! The server as a process: how it starts, and how it ends.
 
 use std::io::{self, Write};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Addr, System};
+use fresnel_actors::admission::Admission;
 use fresnel_actors::durable::StateDir;
 use fresnel_actors::fn_api;
 use fresnel_actors::registry::{Close, IdleAlarm, JobRegistry};
@@ -48,11 +50,10 @@ async fn run(flags: &Flags, io: &Handle) -> io::Result<()> {
     let (signal, mut signalled) = mpsc::channel(1);
     fresnel_platform::on_stop_signal(move || signal.try_send(()).unwrap_or_default())?;
     let governor = flags.governor()?;
-    let job_port = listen(&flags.host, flags.job_port)?;
+    let addresses = flags.addresses()?;
+    let job_port = listen(&addresses, flags.job_port)?;
     // Java starts a server for each pipeline, all with the same web port.
-    let web_port = flags
-        .serve_http
-        .then(|| listen(&flags.host, flags.web_port));
+    let web_port = flags.serve_http.then(|| listen(&addresses, flags.web_port));
     let warn = |error: &io::Error| tracing::warn!("there will be no dashboard: {error}");
     let web_port = web_port.and_then(|port| port.inspect_err(warn).ok());
     let dashboard = web_port
@@ -64,6 +65,8 @@ async fn run(flags: &Flags, io: &Handle) -> io::Result<()> {
     let endpoint = job_port.address.to_string();
     let settings = Settings {
         endpoint: endpoint.clone(),
+        is_everywhere: addresses.iter().any(IpAddr::is_unspecified),
+        admission: Admission::of_owner_and(&flags.allow_user),
         docker_network: flags.docker_network.clone(),
         is_observed: dashboard.is_some(),
         state: state.clone(),
@@ -81,14 +84,12 @@ async fn run(flags: &Flags, io: &Handle) -> io::Result<()> {
         endpoint: endpoint.clone(),
         dashboard: dashboard.clone(),
     };
-    if let Some(state) = &state {
-        resume(&api, state, flags).await;
-    }
+    resume(&api, state.as_ref(), flags).await;
     let routes = api.add_to(fn_api::routes(&runtime));
     for listener in job_port.listeners {
         let _inside = io.enter();
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        io.spawn(fn_api::serve(listener, routes.clone()));
+        io.spawn(fn_api::serve(listener, routes.clone(), runtime.clone()));
     }
     if let Some(port) = web_port {
         let site = web::Site {
@@ -119,14 +120,23 @@ async fn run(flags: &Flags, io: &Handle) -> io::Result<()> {
 }
 
 /// Takes up the unfinished jobs in the state folder, before any client can ask for them.
-async fn resume(api: &JobApi, state: &StateDir, flags: &Flags) {
+async fn resume(api: &JobApi, state: Option<&StateDir>, flags: &Flags) {
     let wanted = |id: &str| match flags.resume.is_empty() {
         true => !flags.attached,
         false => flags.resume.iter().any(|named| named == id),
     };
-    let folder = state.path().display();
-    let warn = |error| tracing::warn!("the jobs in {folder} cannot be resumed: {error}");
-    for (record, folder) in state.claim(wanted).map_err(warn).unwrap_or_default() {
+    let claimed = state.and_then(|state| {
+        let folder = state.path().display();
+        let warn = |error| tracing::warn!("the jobs in {folder} cannot be resumed: {error}");
+        state.claim(wanted).map_err(warn).ok()
+    });
+    let claimed = claimed.unwrap_or_default();
+    for id in &flags.resume {
+        if !claimed.iter().any(|(record, _)| record.id == *id) {
+            tracing::warn!("--resume {id:?} names no job that waits in the state folder");
+        }
+    }
+    for (record, folder) in claimed {
         let job = record.id.clone();
         if let Err(refusal) = api.resume(record, folder).await {
             tracing::warn!(job, "the job is left as it is: {}", refusal.message());

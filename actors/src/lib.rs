@@ -7,6 +7,7 @@
 //!
 //! Every edge uses `do_send`, which keeps order and never blocks. Flow is limited by grants.
 
+pub mod admission;
 pub mod artifacts;
 pub mod durable;
 pub mod fn_api;

@@ -9,6 +9,7 @@ use fresnel_engine::segment::Governor;
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
 
+use crate::admission::Admission;
 use crate::durable::StateDir;
 use crate::worker::Switchboard;
 
@@ -17,11 +18,14 @@ use crate::worker::Switchboard;
 pub struct Settings {
     /// `host:port`, where workers on this machine reach the Fn API.
     pub endpoint: String,
+    /// Whether it listens on every interface.
+    pub is_everywhere: bool,
     /// The network that containers join.
     pub docker_network: String,
     /// Whether there is a dashboard, for which stages sample their input.
     pub is_observed: bool,
     pub state: Option<StateDir>,
+    pub admission: Admission,
 }
 
 pub struct Runtime {
@@ -68,6 +72,10 @@ impl Runtime {
 
     pub fn endpoint(&self) -> &str {
         &self.settings.endpoint
+    }
+
+    pub fn admission(&self) -> &Admission {
+        &self.settings.admission
     }
 
     pub fn governor(&self) -> &Governor {

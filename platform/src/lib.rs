@@ -4,13 +4,19 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+#[cfg_attr(target_os = "linux", path = "account/linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "account/others.rs")]
+mod account;
+
 use std::fs::File;
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::Path;
 
 use socket2::{Domain, Socket, Type};
+use tempfile::TempDir;
 
+pub use self::account::Account;
 pub use self::system::*;
 
 /// Whether containers run on this kernel. Elsewhere they are in a virtual machine.
@@ -18,8 +24,13 @@ pub const CONTAINERS_ARE_NATIVE: bool = cfg!(target_os = "linux");
 
 /// Like `File::create`, for this user alone.
 pub fn create_private(path: impl AsRef<Path>) -> io::Result<File> {
-    let file = File::create(&path)?;
-    make_private(path.as_ref()).map(|()| file)
+    private_file().create(true).truncate(true).open(path)
+}
+
+/// A folder for this user alone, which is removed when it is dropped.
+pub fn temporary_folder(prefix: &str) -> io::Result<TempDir> {
+    let folder = TempDir::with_prefix(prefix)?;
+    make_private(folder.path()).map(|()| folder)
 }
 
 /// Listens on a free port of an address that this machine may not have yet. A bridge gets its

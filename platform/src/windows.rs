@@ -1,6 +1,6 @@
 //! Windows. `unix.rs` says what each function is for.
 
-use std::fs::File;
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::windows::fs::FileExt;
 use std::path::Path;
@@ -29,12 +29,30 @@ pub fn sync_folder(_: &Path) -> io::Result<()> {
 }
 
 /// A file takes the rights of its folder, and the user's data folder is private.
-pub fn make_private(_: &Path) -> io::Result<()> {
+pub(crate) fn make_private(_: &Path) -> io::Result<()> {
     Ok(())
+}
+
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true);
+    options
+}
+
+pub fn private_folder() -> DirBuilder {
+    DirBuilder::new()
+}
+
+pub fn is_anothers(_: &Path) -> io::Result<bool> {
+    Ok(false)
 }
 
 /// There is no such group, so only the process itself is ever killed.
 pub fn lead_a_group(_: &mut Command) {}
+
+pub fn stop_group(_leader: u32) -> bool {
+    false
+}
 
 pub fn kill_group(_leader: u32) {}
 

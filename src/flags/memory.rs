@@ -9,11 +9,13 @@ const DEFAULT_SHARE: usize = 4;
 /// Where the machine does not say how much it has.
 const ASSUMED_MEMORY: usize = 8 << 30;
 
-/// A number and a unit, such as `256MiB`, `1.5GB` or `4096`.
+/// A number and a unit, such as `256MiB`, `1.5GB` or `4096B`.
 pub fn parse_size(text: &str) -> Result<usize, String> {
-    let invalid = || "write a size over zero, such as 256MiB or 2GB".to_owned();
+    let invalid = || "write a size over zero with its unit, such as 256MiB or 2GB".to_owned();
     let is_unit = |c: char| c.is_ascii_alphabetic();
-    let (number, unit) = text.split_at(text.find(is_unit).unwrap_or(text.len()));
+    let (number, unit) = text
+        .trim()
+        .split_at(text.trim().find(is_unit).ok_or_else(invalid)?);
     let unit = unit.to_ascii_lowercase();
     let (prefix, base) = match unit.strip_suffix("ib").or(unit.strip_suffix('i')) {
         Some(prefix) if !prefix.is_empty() => (prefix, 1024f64),
@@ -40,16 +42,26 @@ fn machine_memory() -> Option<usize> {
 
 /// Those of this process's control group and of the groups above it, in either version.
 fn container_limits() -> impl Iterator<Item = usize> {
-    let root = Path::new("/sys/fs/cgroup");
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let own = groups.lines().find_map(|line| line.strip_prefix("0::/"));
-    let own = Path::new(own.unwrap_or_default()).ancestors();
-    let mut files: Vec<PathBuf> = own
-        .map(|group| root.join(group).join("memory.max"))
-        .collect();
-    files.push(root.join("memory/memory.limit_in_bytes"));
     let limit = |file| fs::read_to_string(file).ok()?.trim().parse().ok();
-    files.into_iter().filter_map(limit)
+    limit_files(&groups).into_iter().filter_map(limit)
+}
+
+/// A container may see its own group as the root, under a path that does not exist there.
+fn limit_files(groups: &str) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for line in groups.lines() {
+        let (mount, file, own) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", own] => ("/sys/fs/cgroup", "memory.max", own),
+            [_, controllers, own] if controllers.split(',').any(|name| name == "memory") => {
+                ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", own)
+            }
+            _ => continue,
+        };
+        let upward = Path::new(own.trim_start_matches('/')).ancestors();
+        files.extend(upward.map(|group| Path::new(mount).join(group).join(file)));
+    }
+    files
 }
 
 /// On many Linux systems `/tmp` is itself in memory, and `/var/tmp` is not.
@@ -67,14 +79,37 @@ mod tests {
 
     #[test]
     fn binary_and_decimal_units_differ() {
-        let sizes = ["256MiB", "256Mi", "1.5 GB", "2k", "7", "7b"].map(parse_size);
-        let expected = [256 << 20, 256 << 20, 1_500_000_000, 2000, 7, 7];
+        let sizes = ["256MiB", "256Mi", "1.5 GB", "2k", " 7b "].map(parse_size);
+        let expected = [256 << 20, 256 << 20, 1_500_000_000, 2000, 7];
         assert_eq!(sizes, expected.map(Ok));
     }
 
     #[test]
+    fn the_limit_of_each_group_above_is_read_in_both_versions() {
+        let expected = [
+            "/sys/fs/cgroup/memory/outer/inner/memory.limit_in_bytes",
+            "/sys/fs/cgroup/memory/outer/memory.limit_in_bytes",
+            "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+            "/sys/fs/cgroup/slice/memory.max",
+            "/sys/fs/cgroup/memory.max",
+        ];
+        let files = limit_files("5:cpu:/other\n4:memory:/outer/inner\n0::/slice\n");
+        assert_eq!(files, expected.map(PathBuf::from));
+    }
+
+    #[test]
     fn anything_else_is_refused() {
-        for text in ["", "MiB", "0", "-1GB", "5iB", "5 parsecs", "1e3", "NaN"] {
+        for text in [
+            "",
+            "MiB",
+            "512",
+            "0B",
+            "-1GB",
+            "5iB",
+            "5 parsecs",
+            "1e3",
+            "NaN",
+        ] {
             assert!(parse_size(text).is_err(), "{text}");
         }
     }

@@ -5,11 +5,13 @@ mod memory;
 
 use std::ffi::OsString;
 use std::io;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use fresnel_actors::admission::Allowed;
 use fresnel_actors::durable::StateDir;
 use fresnel_actors::remote::Remote;
 use fresnel_engine::segment::Governor;
@@ -60,7 +62,7 @@ pub struct Flags {
     )]
     pub serve_http: bool,
 
-    /// The address to listen on. Whoever reaches it can run programs as you
+    /// The address to listen on. Beyond loopback it needs --allow_user
     #[arg(
         long,
         global = true,
@@ -68,6 +70,14 @@ pub struct Flags {
         value_name = "ADDRESS"
     )]
     pub host: String,
+
+    /// Admit this account beside yours and root, or 'anyone'; may be repeated. Whoever is admitted
+    /// can read your jobs and run programs as you
+    #[arg(long, value_name = "ACCOUNT")]
+    pub allow_user: Vec<Allowed>,
+
+    #[arg(long, hide = true, value_parser = refuse_jm_override)]
+    jm_override: Option<()>,
 
     /// Exit after this long without a job, such as 90s or 1h30m; negative means never
     #[arg(
@@ -84,16 +94,12 @@ pub struct Flags {
     pub memory_budget: Option<usize>,
 
     /// Where data goes that does not fit in the budget [default: $TMPDIR, or /var/tmp]
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "FOLDER", value_parser = OsStringValueParser::new().try_map(folder))]
     pub spill_dir: Option<PathBuf>,
 
     /// Where job history and checkpoints go; empty for nowhere [default: fresnel in your data
     /// folder, and nowhere with --serve_http=false]
-    #[arg(
-        long,
-        value_name = "FOLDER",
-        value_parser = OsStringValueParser::new().map(PathBuf::from),
-    )]
+    #[arg(long, value_name = "FOLDER", value_parser = OsStringValueParser::new().try_map(folder))]
     pub state_dir: Option<PathBuf>,
 
     /// Resume only this unfinished job; may be repeated [default: all, and none with --attached]
@@ -192,6 +198,21 @@ impl Flags {
         Self::parse_from(arguments.into_iter().map(with_two_dashes))
     }
 
+    pub(crate) fn addresses(&self) -> io::Result<Vec<IpAddr>> {
+        let unusable = |cause| io::Error::other(format!("--host {} {cause}", self.host));
+        let addresses = crate::listen::addresses_of(&self.host);
+        let addresses = addresses.map_err(|error| unusable(format!("cannot be used: {error}")))?;
+        if self.allow_user.is_empty() && !addresses.iter().all(IpAddr::is_loopback) {
+            return Err(unusable(
+                "is beyond loopback, which needs --allow_user. With your own account there, other \
+                 machines can call only as the workers of your jobs. With 'anyone', whoever reaches \
+                 the server can run programs as you."
+                    .to_owned(),
+            ));
+        }
+        Ok(addresses)
+    }
+
     /// The default folder is a courtesy, and the server goes on without it.
     pub(crate) fn state(&self) -> io::Result<Option<StateDir>> {
         let default = || dirs::data_local_dir().filter(|_| self.serve_http);
@@ -229,6 +250,28 @@ impl Flags {
                 .unwrap_or_else(memory::default_spill_dir),
         ))
     }
+}
+
+/// A shell leaves the tilde in `--state_dir=~/x` as it is.
+fn folder(text: OsString) -> Result<PathBuf, &'static str> {
+    let path = PathBuf::from(text);
+    match path.strip_prefix("~") {
+        Ok(rest) => Ok(dirs::home_dir()
+            .ok_or("there is no home folder")?
+            .join(rest)),
+        Err(_) if path.as_os_str().as_encoded_bytes().starts_with(b"~") => {
+            Err("write another user's home folder in full")
+        }
+        Err(_) => Ok(path),
+    }
+}
+
+/// Prism's flag for showing another server's jobs. Empty is its default.
+fn refuse_jm_override(address: &str) -> Result<(), &'static str> {
+    address.is_empty().then_some(()).ok_or(
+        "Fresnel's dashboard shows only its own jobs. Open the other server's dashboard, or name \
+         that server with --remote NAME=HOST:PORT and hand jobs to it",
+    )
 }
 
 /// Go takes `-name` for `--name`.

@@ -70,7 +70,10 @@ impl Database {
     fn fail_orphans(&mut self, state: &StateDir, servers: &Path) -> Result<(), Error> {
         for entry in fs::read_dir(servers)? {
             let path = entry?.path();
-            if !path.ends_with(&self.server) && File::open(&path)?.try_lock().is_ok() {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_a_servers = uuid::Uuid::try_parse(&name).is_ok()
+                && path.metadata().is_ok_and(|file| file.len() == 0);
+            if is_a_servers && name != self.server && File::open(&path)?.try_lock().is_ok() {
                 fs::remove_file(path)?;
             }
         }
@@ -146,9 +149,8 @@ impl Database {
 
 fn connect(path: &Path) -> Result<Connection, Error> {
     // SQLite gives its other files the rights of this one.
-    if File::create_new(path).is_ok() {
-        fresnel_platform::make_private(path)?;
-    }
+    let mut private = fresnel_platform::private_file();
+    private.create_new(true).open(path).ok();
     let connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;

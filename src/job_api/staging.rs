@@ -4,9 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
+use fresnel_actors::admission::Peer;
 use fresnel_actors::artifacts::{Artifact, Artifacts, Content};
 use fresnel_actors::job::Destination;
-use fresnel_planner::{Environment, EnvironmentId, Launch};
+use fresnel_planner::{Environment, EnvironmentId};
 use fresnel_proto::job_api::artifact_request_wrapper::Request as Ask;
 use fresnel_proto::job_api::artifact_response_wrapper::Response as Answer;
 use fresnel_proto::job_api::artifact_staging_service_server::ArtifactStagingService;
@@ -36,7 +37,7 @@ impl ArtifactStagingService for JobApi {
     ) -> Reply<Self::ReverseArtifactRetrievalServiceStream> {
         let (requests, stream) = mpsc::channel(1);
         let upload = Upload {
-            is_local: request.remote_addr().is_some_and(|a| a.ip().is_loopback()),
+            is_local: (request.extensions().get::<Peer>()).is_some_and(Peer::is_on_this_machine),
             requests: requests.clone(),
             answers: request.into_inner(),
             artifacts: Artifacts::default(),
@@ -79,14 +80,21 @@ impl Upload {
             }
         };
         for (index, environment) in plan.environments.iter().enumerate() {
-            self.stage(EnvironmentId(index), environment).await?;
+            let is_loopback = job.options().is_loopback(environment);
+            self.stage(EnvironmentId(index), environment, is_loopback)
+                .await?;
         }
         job.stage(self.artifacts).await.map_err(internal)
     }
 
-    async fn stage(&mut self, id: EnvironmentId, environment: &Environment) -> Result<(), Status> {
+    async fn stage(
+        &mut self,
+        id: EnvironmentId,
+        environment: &Environment,
+        is_loopback: bool,
+    ) -> Result<(), Status> {
         // A loopback worker never asks for its files, which for Java are the whole class path.
-        let may_stay = self.is_local && matches!(environment.launch, Launch::External(_));
+        let may_stay = self.is_local && is_loopback;
         for dependency in &environment.dependencies {
             let mut found = Vec::new();
             match local_file(dependency).filter(|_| may_stay) {
@@ -149,7 +157,7 @@ impl Upload {
         let folder = match &mut self.artifacts.folder {
             Some(folder) => folder,
             none => {
-                let made = tempfile::TempDir::with_prefix("fresnel-artifacts-");
+                let made = fresnel_platform::temporary_folder("fresnel-artifacts-");
                 none.insert(made.map_err(|error| unwritable(&std::env::temp_dir(), error))?)
             }
         };
@@ -157,7 +165,8 @@ impl Upload {
             .path()
             .join((self.artifacts.list.len() + part).to_string());
         let unwritable = |error| unwritable(&path, error);
-        let mut file = tokio::fs::File::create(&path).await.map_err(unwritable)?;
+        let file = fresnel_platform::create_private(&path).map_err(unwritable)?;
+        let mut file = tokio::fs::File::from_std(file);
         let artifact = Some(artifact.clone());
         self.ask(Ask::GetArtifact(GetArtifactRequest { artifact }))
             .await?;

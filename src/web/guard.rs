@@ -1,21 +1,37 @@
-//! Keeps other sites out. Any page that the user visits can send requests to a port on loopback.
+//! Keeps other accounts out, and other sites too: any page that the user visits can send requests
+//! to a port on loopback.
 
+use std::any::Any;
 use std::net::IpAddr;
 
 use actix_web::body::MessageBody;
-use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::dev::{Extensions, ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
 use actix_web::http::uri::Authority;
 use actix_web::middleware::Next;
+use actix_web::rt::net::TcpStream;
 use actix_web::{Error, web};
+use fresnel_actors::admission::{Peer, REFUSAL};
 
 use super::{Problem, Site};
 
-pub async fn own_pages_only(
+pub fn note_peer(connection: &dyn Any, notes: &mut Extensions) {
+    if let Some(stream) = connection.downcast_ref::<TcpStream>()
+        && let (Ok(local), Ok(peer)) = (stream.local_addr(), stream.peer_addr())
+    {
+        notes.insert(Peer::of(local, peer));
+    }
+}
+
+pub async fn admit(
     site: web::Data<Site>,
     request: ServiceRequest,
     next: Next<impl MessageBody>,
 ) -> Result<ServiceResponse<impl MessageBody>, Error> {
+    let peer = request.conn_data::<Peer>();
+    if !peer.is_some_and(|peer| site.runtime.admission().admits(peer)) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, REFUSAL).into());
+    }
     let header = |name| Some(request.headers().get(name)?.to_str().unwrap_or_default());
     let host = header("host").unwrap_or_default();
     if !is_own_name(host, &site.host) {

@@ -70,13 +70,14 @@ pub fn start(site: Site, listeners: Vec<TcpListener>) -> io::Result<()> {
             .add(("Cache-Control", "no-store"));
         App::new()
             .app_data(site.clone())
-            .wrap(from_fn(guard::own_pages_only))
+            .wrap(from_fn(guard::admit))
             .wrap(headers)
             .configure(api::routes)
             .service(prometheus::metrics)
             .default_service(web::to(pages::page))
     };
-    let mut server = HttpServer::new(app).workers(1).disable_signals();
+    let mut server = HttpServer::new(app).on_connect(guard::note_peer);
+    server = server.workers(1).disable_signals();
     for listener in listeners {
         server = server.listen(listener)?;
     }

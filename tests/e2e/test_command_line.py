@@ -76,6 +76,9 @@ def test_help_gives_every_flag_and_the_default_ports():
         ("log_kind", "xml"),
         ("serve_http", "maybe"),
         ("idle_shutdown_timeout", "5 parsecs"),
+        ("memory_budget", "512"),
+        ("allow_user", "no-such-account"),
+        ("state_dir", "~someone/state"),
     ],
 )
 def test_a_bad_flag_value_is_refused_by_name(flag, value):
@@ -89,6 +92,12 @@ def test_an_unknown_flag_is_refused_by_name():
     run = run_to_exit("--no_such_flag=1")
     assert run.returncode > 0
     assert "no_such_flag" in run.stderr
+
+
+def test_prisms_jm_override_is_refused_with_what_to_do():
+    run = run_to_exit("-jm_override=localhost:8099")
+    assert run.returncode > 0
+    assert "--remote" in run.stderr
 
 
 def test_a_busy_job_port_is_fatal_and_named():

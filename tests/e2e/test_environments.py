@@ -9,11 +9,16 @@ from pathlib import Path
 import apache_beam as beam
 import pytest
 from apache_beam.portability import common_urns
+from apache_beam.portability.api import beam_artifact_api_pb2 as artifacts
+from apache_beam.portability.api import beam_artifact_api_pb2_grpc as artifacts_rpc
 from apache_beam.portability.api import beam_job_api_pb2 as job_api
 from apache_beam.portability.api import beam_runner_api_pb2 as model
+from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 from apache_beam.transforms.environments import AnyOfEnvironment
 
+from e2e.artifacts import staging
 from e2e.notes import eventually
+from e2e.pool import serving_pool
 from e2e.processes import is_running
 from e2e.workers import BOOT, external_flags, process_flags, script
 from harness.server import free_port
@@ -112,6 +117,33 @@ def test_a_process_worker_retrieves_what_the_client_staged(client, tmp_path, not
     assert dict(notes.read()) == {
         name: hashlib.sha256(content).hexdigest() for name, content in files.items()
     }
+
+
+def test_an_external_worker_gets_a_file_that_the_client_has_since_removed(
+    client, tmp_path, gate, monkeypatch
+):
+    ids, sent = [], []
+    start = BeamFnExternalWorkerPoolServicer.StartWorker
+
+    def note_id(pool, request, context):
+        ids.append(("worker_id", request.worker_id))
+        return start(pool, request, context)
+
+    def stage(proto):
+        staging(tmp_path / "lens")(proto)
+        sent.extend(next(iter(proto.components.environments.values())).dependencies)
+
+    monkeypatch.setattr(BeamFnExternalWorkerPoolServicer, "StartWorker", note_id)
+    (tmp_path / "lens").write_text("ground glass")
+    with serving_pool() as port:
+        job = client.submit(gate.pipeline, *external_flags(port), edit=stage)
+        gate.await_arrival()
+        (tmp_path / "lens").unlink()
+        service = artifacts_rpc.ArtifactRetrievalServiceStub(client.channel)
+        request = artifacts.GetArtifactRequest(artifact=sent[-1])
+        chunks = [reply.data for reply in service.GetArtifact(request, metadata=ids)]
+        gate.open()
+        assert (job.wait(), chunks) == ("DONE", [b"ground glass"])
 
 
 def test_worker_logs_reach_the_client_with_errors_as_warnings(client, tmp_path, gate):

@@ -10,11 +10,14 @@ import pytest
 from apache_beam.transforms import userstate
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
+from e2e.jobs import Client
+from e2e.notes import Gate
 from e2e.web import Site
 from flink.cluster import flink_cluster
 from flink.jvm import classpath
 from fresnel_runner.watch import PollResult, Watch
 from jobs import pipeline_on
+from waiting import eventually
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -182,3 +185,26 @@ def test_the_cluster_listens_only_on_loopback(cluster):
     addresses = [line.split()[3] for line in sockets if '"java"' in line]
     assert cluster.endpoint in addresses
     assert {address.rpartition(":")[0] for address in addresses} == {"127.0.0.1"}
+
+
+def test_a_cancel_stops_the_job_in_flink_and_no_other_of_its_name(
+    all_ended, server, cluster, tmp_path
+):
+    def states():
+        known = cluster.get("/jobs/overview")["jobs"]
+        return sorted(job["state"] for job in known if job["name"] == "twin")
+
+    gates = [Gate(tmp_path / name) for name in ("cancelled", "spared")]
+    flags = ["--fresnel_remote=flink", "--parallelism=1", "--job_name=twin"]
+    cancelled, spared = (
+        Client(server.endpoint).submit(gate.pipeline, *flags) for gate in gates
+    )
+    try:
+        eventually(lambda: states() == ["RUNNING"] * 2, "both to run", seconds=120)
+        cancelled.cancel()
+        eventually(lambda: cancelled.state() == "CANCELLED", "the end", seconds=200)
+        assert states() == ["CANCELED", "RUNNING"]
+    finally:
+        for gate in gates:
+            gate.open()
+    assert spared.wait() == "DONE"

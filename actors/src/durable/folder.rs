@@ -17,6 +17,26 @@ pub const SET_ASIDE: &str = ".failed";
 /// The job can resume from the moment that this file is there.
 const RECORD: &str = "job";
 
+/// Whether it has the name of a job's folder, belongs to this user, and holds only what a server
+/// puts there. Nothing else is resumed, changed or removed.
+pub(super) fn is_fresnels(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let id = name.strip_suffix(SET_ASIDE).unwrap_or(&name);
+    let is_id = |digits: &str| digits.len() == 12 && digits.bytes().all(|b| b.is_ascii_hexdigit());
+    let is_own_file = |entry: io::Result<fs::DirEntry>| {
+        let name = entry.map(|entry| entry.file_name()).unwrap_or_default();
+        let name = name.to_string_lossy();
+        let kind = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        ["lock", RECORD, "unfinished"].contains(&&*name)
+            || ["checkpoint-", "data-", "artifact-"].contains(&kind)
+            || super::IN_EMPTY_FOLDERS.contains(&&*name)
+    };
+    id.strip_prefix("job-").is_some_and(is_id)
+        && !folder.is_symlink()
+        && fresnel_platform::is_anothers(folder).is_ok_and(|is_anothers| !is_anothers)
+        && fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_own_file))
+}
+
 pub struct JobFolder {
     path: PathBuf,
     /// With the locked file. Absent once the folder is gone, which waits for a write to end.
@@ -27,8 +47,7 @@ impl JobFolder {
     pub(crate) fn create(state: &StateDir, id: &str) -> io::Result<Self> {
         let _no_one_claims_it = state.lock()?;
         let path = state.part("jobs")?.join(id);
-        fs::create_dir(&path)?;
-        fresnel_platform::make_private(&path)?;
+        fresnel_platform::private_folder().create(&path)?;
         fresnel_platform::sync_folder(&state.part("jobs")?)?;
         Self::try_lock(&path)?.ok_or(ErrorKind::WouldBlock.into())
     }

@@ -12,7 +12,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use fresnel_platform::make_private;
+use fresnel_platform::{is_anothers, private_folder};
+use tempfile::NamedTempFile;
 
 pub(crate) use self::cut::{Cut, Position, SavedStage};
 pub use self::folder::JobFolder;
@@ -21,6 +22,17 @@ pub use self::record::Record;
 /// Of the layout of the folder, and of every file in it.
 pub const FORMAT: u32 = 1;
 const FORMAT_PREFIX: &str = "Fresnel state, format ";
+const UNFINISHED_FORMAT: &str = ".fresnel-format-";
+
+/// What file systems, file managers and Git leave in a folder that their user takes to be empty.
+const IN_EMPTY_FOLDERS: [&str; 6] = [
+    ".DS_Store",
+    ".gitignore",
+    ".gitkeep",
+    "Thumbs.db",
+    "desktop.ini",
+    "lost+found",
+];
 
 /// How long ended jobs stay in the history, and the checkpoints of failed ones stay aside.
 pub const RETENTION: Duration = Duration::from_secs(30 * 86_400);
@@ -29,28 +41,39 @@ pub const RETENTION: Duration = Duration::from_secs(30 * 86_400);
 pub struct StateDir(PathBuf);
 
 impl StateDir {
-    /// Makes the folder if need be. One that a newer release has written is left as it is.
+    /// Makes the folder if need be. One that a newer release has written is left as it is, and so is
+    /// one that has someone else's files and none of Fresnel's.
     pub fn open(path: &Path) -> io::Result<Self> {
         let state = Self(std::path::absolute(path)?);
-        fs::create_dir_all(path)?;
-        if !state.0.join("format").exists() {
-            // A folder that has other things in it is not the server's to close.
-            if fs::read_dir(path)?.next().is_none() {
-                make_private(path)?;
-            }
-            let mut file = tempfile::NamedTempFile::new_in(path)?;
-            writeln!(file, "{FORMAT_PREFIX}{FORMAT}")?;
-            file.as_file().sync_all()?;
-            // Another server may have got there first.
-            file.persist_noclobber(state.0.join("format")).ok();
+        let format_file = state.0.join("format");
+        state.0.parent().map_or(Ok(()), fs::create_dir_all)?;
+        private_folder().recursive(true).create(path)?;
+        if is_anothers(path)? {
+            return Err(io::Error::other(
+                "it belongs to another account, which could have programs run as you",
+            ));
         }
-        let text = fs::read_to_string(state.0.join("format"))?;
+        // Another server may be making it, and writes this file before all else.
+        let stranger = stranger_in(path)?;
+        if !format_file.exists() {
+            if let Some(name) = stranger {
+                return Err(io::Error::other(format!(
+                    "it holds {name:?}, which is not Fresnel's. Name a new or an empty folder"
+                )));
+            }
+            new_format_file(path)?.persist_noclobber(&format_file).ok();
+        }
+        let text = String::from_utf8_lossy(&fs::read(&format_file)?).into_owned();
         let number = text.trim().strip_prefix(FORMAT_PREFIX);
         match number.and_then(|number| number.parse::<u64>().ok()) {
-            Some(format) if format > FORMAT.into() => Err(envelope::too_new(format)),
-            Some(_) => Ok(state),
-            None => Err(io::Error::other("its file 'format' is not Fresnel's")),
+            Some(format) if format > FORMAT.into() => return Err(envelope::too_new(format)),
+            Some(format) if format < FORMAT.into() => {
+                new_format_file(path)?.persist(&format_file)?;
+            }
+            Some(_) => {}
+            None => return Err(io::Error::other("its file 'format' is not Fresnel's")),
         }
+        Ok(state)
     }
 
     pub fn path(&self) -> &Path {
@@ -60,13 +83,14 @@ impl StateDir {
     /// A private folder inside it, made if need be.
     pub fn part(&self, name: &str) -> io::Result<PathBuf> {
         let part = self.0.join(name);
-        fs::create_dir_all(&part)?;
-        make_private(&part).map(|()| part)
+        private_folder().recursive(true).create(&part)?;
+        Ok(part)
     }
 
     /// Keeps other servers waiting until the result is dropped.
     pub fn lock(&self) -> io::Result<File> {
-        let file = fresnel_platform::create_private(self.part("jobs")?.join("lock"))?;
+        let path = self.part("jobs")?.join("lock");
+        let file = fresnel_platform::private_file().create(true).open(path)?;
         file.lock().map(|()| file)
     }
 
@@ -82,10 +106,12 @@ impl StateDir {
         for entry in fs::read_dir(self.part("jobs")?)? {
             let path = entry?.path();
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if name.ends_with(folder::SET_ASIDE) {
+            if !folder::is_fresnels(&path) {
+                continue;
+            } else if name.ends_with(folder::SET_ASIDE) {
                 let age = path.metadata()?.modified()?.elapsed().unwrap_or_default();
                 (age > RETENTION).then(|| fs::remove_dir_all(&path));
-            } else if name.starts_with("job-") && wanted(&name) {
+            } else if wanted(&name) {
                 let warn = |e| tracing::warn!("the job in {} cannot resume: {e}", path.display());
                 claimed.extend(JobFolder::claim(&path).map_err(warn).ok().flatten());
             }
@@ -98,4 +124,21 @@ impl StateDir {
         claimed.sort_by_key(|(record, _)| record.created_millis);
         Ok(claimed)
     }
+}
+
+fn new_format_file(folder: &Path) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::with_prefix_in(UNFINISHED_FORMAT, folder)?;
+    writeln!(file, "{FORMAT_PREFIX}{FORMAT}")?;
+    file.as_file().sync_all().map(|()| file)
+}
+
+/// The name of anything that shows a folder to be in use.
+fn stranger_in(folder: &Path) -> io::Result<Option<String>> {
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if !IN_EMPTY_FOLDERS.contains(&&*name) && !name.starts_with(UNFINISHED_FORMAT) {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
 }

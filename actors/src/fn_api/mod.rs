@@ -1,8 +1,11 @@
 //! The gRPC services that workers call, and the transport that they share with the Job API.
 
+mod guard;
 mod logging;
 mod provision;
 mod streams;
+
+use std::sync::Arc;
 
 use fresnel_proto::MAX_MESSAGE_BYTES;
 use fresnel_proto::fn_api::beam_fn_control_server::BeamFnControlServer;
@@ -39,7 +42,13 @@ pub fn routes(runtime: &Runtime) -> Routes {
 }
 
 /// Serves `routes` until the future is dropped.
-pub async fn serve(listener: TcpListener, routes: Routes) -> Result<(), tonic::transport::Error> {
+pub async fn serve(
+    listener: TcpListener,
+    routes: Routes,
+    runtime: Arc<Runtime>,
+) -> Result<(), tonic::transport::Error> {
+    let guard = axum::middleware::from_fn_with_state(runtime, guard::admit);
+    let routes = Routes::from(routes.into_axum_router().layer(guard));
     // tonic's own switch for TCP_NODELAY does not apply to a listener that it is given.
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     Server::builder()

@@ -126,6 +126,8 @@ pub(crate) enum News {
     /// From the server that it was handed to.
     RemoteState(JobState),
     RemoteMetrics(MetricResults),
+    /// It would not cancel or drain the job.
+    RemoteRefusal(String),
     /// Its workers have stopped.
     Ended(Ending, Observation),
 }
@@ -333,6 +335,14 @@ impl Handler<News> for Job {
                 let is_stale = [state, JobState::Cancelling].contains(&self.state());
                 if matches!(self.phase, Phase::Remote(_)) && !is_stale {
                     self.enter(state, None);
+                }
+            }
+            News::RemoteRefusal(_) if !matches!(self.phase, Phase::Remote(_)) => {}
+            News::RemoteRefusal(text) => {
+                tracing::warn!(job = self.id, "{text}");
+                self.log(vec![Log::warning(None, text)]);
+                if self.state() == JobState::Cancelling {
+                    self.enter(JobState::Running, None);
                 }
             }
             News::RemoteMetrics(results) => self.metrics.relay(results),

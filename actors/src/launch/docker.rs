@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
-use bollard::models::{ContainerCreateBody, HostConfig};
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType};
 use bollard::query_parameters::{CreateContainerOptions, CreateImageOptions};
 use bollard::query_parameters::{ListContainersOptions, LogsOptions, RemoveContainerOptions};
-use fresnel_platform as platform;
+use fresnel_platform::{self as platform, Account};
 use fresnel_proto::pipeline::DockerPayload;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::tail::Tail;
-use super::{await_exit, boot_arguments, loss};
+use super::{DOCKER_VM_HOST, await_exit, boot_arguments, loss};
+use crate::admission::Allowed;
 use crate::environment::Stop;
 use crate::fn_api;
 use crate::worker::Worker;
@@ -26,6 +27,10 @@ const DYING: Duration = Duration::from_secs(2);
 
 const JOB_LABEL: &str = "fresnel.job";
 const RUN_LABEL: &str = "fresnel.run";
+
+/// The file that this variable names for the server is mounted in each container.
+const CREDENTIALS: &str = "GOOGLE_APPLICATION_CREDENTIALS";
+const MOUNTED_CREDENTIALS: &str = "/google_application_credentials.json";
 
 pub async fn run(
     payload: &DockerPayload,
@@ -72,8 +77,7 @@ async fn route(docker: &Docker, worker: &Worker) -> Result<Option<AbortOnDropHan
     let runtime = &worker.job.runtime;
     let network = &runtime.settings.docker_network;
     if !platform::CONTAINERS_ARE_NATIVE {
-        let port = worker.endpoint().rsplit(':').next().unwrap_or_default();
-        worker.set_endpoint(format!("host.docker.internal:{port}"));
+        worker.set_endpoint(format!("{DOCKER_VM_HOST}:{}", worker.port()));
     }
     if network == "host" || !platform::CONTAINERS_ARE_NATIVE {
         return Ok(None);
@@ -90,7 +94,7 @@ async fn route(docker: &Docker, worker: &Worker) -> Result<Option<AbortOnDropHan
         tokio::net::TcpListener::from_std(listener)
     });
     let listener = listener.map_err(|error| unusable(error.to_string()))?;
-    let served = fn_api::serve(listener, fn_api::routes(runtime));
+    let served = fn_api::serve(listener, fn_api::routes(runtime), runtime.clone());
     let server = tokio::spawn(async { drop(served.await) });
     Ok(Some(AbortOnDropHandle::new(server)))
 }
@@ -143,6 +147,17 @@ async fn pull_if_missing(docker: &Docker, image: &str) -> Result<(), String> {
     })
 }
 
+fn credentials() -> Option<Mount> {
+    let file = std::fs::canonicalize(std::env::var_os(CREDENTIALS)?).ok()?;
+    Some(Mount {
+        typ: Some(MountType::BIND),
+        source: Some(file.to_str()?.to_owned()),
+        target: Some(MOUNTED_CREDENTIALS.to_owned()),
+        read_only: Some(true),
+        ..Mount::default()
+    })
+}
+
 /// It is named after its worker.
 struct Container<'a> {
     docker: Docker,
@@ -158,18 +173,39 @@ impl Container<'_> {
         };
         let job = &self.worker.job;
         let labels = [(JOB_LABEL, &job.id), (RUN_LABEL, &job.run)];
+        let credentials = credentials();
+        let variable = |_| vec![format!("{CREDENTIALS}={MOUNTED_CREDENTIALS}")];
         let body = ContainerCreateBody {
+            env: credentials.as_ref().map(variable),
             labels: Some(labels.map(|(k, v)| (k.to_owned(), v.clone())).into()),
             image: Some(image.to_owned()),
             cmd: Some(boot_arguments(self.worker)),
             host_config: Some(HostConfig {
                 network_mode: Some(network.clone()),
+                mounts: credentials.map(|mount| vec![mount]),
                 ..HostConfig::default()
             }),
             ..ContainerCreateBody::default()
         };
         self.docker.create_container(Some(options), body).await?;
-        self.docker.start_container(&self.worker.id, None).await
+        self.docker.start_container(&self.worker.id, None).await?;
+        self.worker.callers.set(self.callers().await?).ok();
+        Ok(())
+    }
+
+    /// On a network of its own it is known by its address. On the host's it is known by its account,
+    /// which could take its processes over anyway.
+    async fn callers(&self) -> Result<Vec<Allowed>, Error> {
+        let found = self.docker.inspect_container(&self.worker.id, None).await?;
+        if self.worker.job.runtime.settings.docker_network == "host" {
+            let process = found.state.and_then(|state| state.pid?.try_into().ok());
+            let account = process.and_then(Account::of_process);
+            return Ok(Vec::from_iter(account.map(Allowed::Account)));
+        }
+        let networks = found.network_settings.and_then(|all| all.networks);
+        let networks = networks.unwrap_or_default().into_values();
+        let addresses = networks.filter_map(|network| network.ip_address?.parse().ok());
+        Ok(addresses.map(Allowed::Address).collect())
     }
 
     async fn watch(&self, stop: impl Future<Output = Stop>) -> Result<(), String> {

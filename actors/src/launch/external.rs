@@ -1,5 +1,6 @@
 //! A worker from a pool that someone else runs. Loopback is such a pool, inside the client.
 
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use fresnel_planner::Sdk;
@@ -9,7 +10,8 @@ use fresnel_proto::pipeline::{ApiServiceDescriptor, ExternalPayload};
 use tokio::time::sleep;
 use tonic::transport::{Channel, Endpoint};
 
-use super::{await_leaving, loss};
+use super::{DOCKER_VM_HOST, await_leaving, loss};
+use crate::admission::Allowed;
 use crate::environment::Stop;
 use crate::failure::root_cause;
 use crate::options::Key;
@@ -36,6 +38,7 @@ pub async fn run(
     let endpoint = endpoint.map_err(|error| unreachable(root_cause(&error)))?;
     let pool = Pool::new(endpoint.connect_timeout(CONNECT_TIMEOUT).connect_lazy());
     let refusal = async {
+        route(address, worker).await;
         match pool.clone().start_worker(request(payload, worker)).await {
             Ok(reply) if reply.get_ref().error.is_empty() => std::future::pending().await,
             Ok(reply) => {
@@ -53,6 +56,40 @@ pub async fn run(
     };
     dismiss(pool, worker, *ending.as_ref().unwrap_or(&Stop::Now)).await;
     ending.map(drop)
+}
+
+/// Gives the worker an address at which it reaches the Fn API, and lets a pool on another machine
+/// call as that worker.
+async fn route(pool: &str, worker: &Worker) {
+    if std::env::var_os("BEAM_WORKER_POOL_IN_DOCKER_VM").is_some_and(|value| value == "1") {
+        worker.set_endpoint(format!("{DOCKER_VM_HOST}:{}", worker.port()));
+    }
+    let found = match pool.starts_with("localhost:") {
+        true => None,
+        false => tokio::net::lookup_host(pool).await.ok(),
+    };
+    let elsewhere = found.into_iter().flatten();
+    let elsewhere: Vec<SocketAddr> = elsewhere.filter(|at| !at.ip().is_loopback()).collect();
+    if worker.job.runtime.settings.is_everywhere
+        && let Some(own) = elsewhere.iter().find_map(|pool| own_address_toward(*pool))
+        && let Ok(port) = worker.port().parse()
+    {
+        worker.set_endpoint(SocketAddr::new(own, port).to_string());
+    }
+    let callers = elsewhere.iter().map(|pool| Allowed::Address(pool.ip()));
+    worker.callers.set(callers.collect()).ok();
+}
+
+/// Connecting a datagram socket picks a route, and sends nothing.
+fn own_address_toward(peer: SocketAddr) -> Option<IpAddr> {
+    let socket = UdpSocket::bind(if peer.is_ipv4() {
+        "0.0.0.0:0"
+    } else {
+        "[::]:0"
+    })
+    .ok()?;
+    socket.connect(peer).ok()?;
+    Some(socket.local_addr().ok()?.ip())
 }
 
 fn request(payload: &ExternalPayload, worker: &Worker) -> StartWorkerRequest {

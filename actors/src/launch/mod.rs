@@ -3,6 +3,7 @@
 
 mod docker;
 mod external;
+mod options_file;
 mod process;
 mod tail;
 
@@ -16,6 +17,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::environment::Stop;
 use crate::worker::{Service, Worker};
+
+/// What a container in Docker's virtual machine calls the machine outside.
+const DOCKER_VM_HOST: &str = "host.docker.internal";
 
 /// A boot program asks for its provisioning before it does anything slow.
 const FIRST_CALL: Duration = Duration::from_secs(30);

@@ -11,6 +11,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
+use super::options_file::OptionsFile;
 use super::tail::Tail;
 use super::{await_exit, boot_arguments, loss};
 use crate::environment::Stop;
@@ -18,6 +19,10 @@ use crate::worker::{Worker, lock};
 
 /// A process that hangs up is usually about to exit, and its status says more.
 const DYING: Duration = Duration::from_millis(500);
+
+/// Between SIGTERM and SIGKILL. Python's boot program passes the first on to its worker, which is in
+/// another group.
+const STOPPING: Duration = Duration::from_millis(500);
 
 /// Kills a process and all that it has started, when it is dropped.
 struct ProcessGroup(Option<u32>);
@@ -34,8 +39,13 @@ pub async fn run(
     stop: impl Future<Output = Stop>,
 ) -> Result<(), String> {
     let name = &payload.command;
+    worker.callers.set(Vec::new()).ok();
+    let folder = fresnel_platform::temporary_folder("fresnel-worker-")
+        .map_err(|error| format!("a folder for the worker's files cannot be made: {error}"))?;
+    let _options_file = OptionsFile::share();
     let mut command = Command::new(name);
     command.args(boot_arguments(worker)).envs(&payload.env);
+    command.arg(format!("--semi_persist_dir={}", folder.path().display()));
     command.stdin(Stdio::null());
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     fresnel_platform::lead_a_group(command.as_std_mut());
@@ -67,6 +77,9 @@ pub async fn run(
         ending = life => ending,
         never = output.clone().then(|_| future::pending()) => never,
     };
+    if child.id().is_some_and(fresnel_platform::stop_group) {
+        timeout(STOPPING, child.wait()).await.ok();
+    }
     drop(group);
     child.kill().await.ok();
     timeout(DYING, output).await.ok();

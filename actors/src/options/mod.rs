@@ -1,13 +1,13 @@
 //! The pipeline options that the runner itself reads. Workers get all of them.
 
-mod given;
+pub(crate) mod given;
 mod table;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fresnel_engine::strict::Dice;
-use fresnel_planner::Update;
+use fresnel_planner::{Environment, Launch, Sdk, Update};
 use prost_types::Struct;
 
 pub use self::table::{Key, descriptors};
@@ -99,6 +99,17 @@ impl JobOptions {
     /// Any option of Beam's own.
     pub fn text(&self, name: &str) -> Option<String> {
         given::text(&self.all, name)
+    }
+
+    /// Whether an environment's pool is inside the client. Only the client's options tell.
+    pub fn is_loopback(&self, environment: &Environment) -> bool {
+        let kind = match environment.sdk {
+            Sdk::Python => self.text("environment_type"),
+            Sdk::Java => self.text("default_environment_type"),
+            Sdk::Go | Sdk::Other => return environment.is_go_loopback(),
+        };
+        matches!(environment.launch, Launch::External(_))
+            && kind.is_some_and(|kind| kind.eq_ignore_ascii_case("loopback"))
     }
 
     /// Present if the job is to replace a running one.

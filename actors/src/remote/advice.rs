@@ -46,7 +46,7 @@ pub fn warnings(remote: &Remote, pipeline: &Pipeline, options: &JobOptions) -> V
     warnings.into_iter().collect()
 }
 
-fn is_this_machine(host: &str) -> bool {
+pub fn is_this_machine(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost")
         || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())

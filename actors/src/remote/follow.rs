@@ -1,6 +1,7 @@
 //! Follows a job on another server to its end, through breaks in the connection.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use actix::Addr;
@@ -14,6 +15,7 @@ use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use super::Handoff;
+use super::flink::{self, Cluster};
 use crate::failure::{Failure, abridge};
 use crate::job::{Ending, Job, JobState, Level, Log, News};
 
@@ -35,6 +37,8 @@ struct Follower {
     client: JobServiceClient<Channel>,
     job: Addr<Job>,
     why_cancelled: OnceLock<String>,
+    /// Flink itself has been told to cancel the job, which its job server takes for a failure.
+    is_cancelled_in_flink: AtomicBool,
 }
 
 /// What the message stream has said. A server tells each new stream everything again.
@@ -52,6 +56,7 @@ impl Handoff {
             handoff: self,
             job,
             why_cancelled: OnceLock::new(),
+            is_cancelled_in_flink: AtomicBool::new(false),
         };
         let ending = tokio::select! {
             ending = follower.listen() => ending,
@@ -93,6 +98,9 @@ impl Follower {
             (JobState::Updated, _) => Ending::Updated,
             (JobState::Cancelled, why) => {
                 Ending::Cancelled(self.why_cancelled.get().cloned().or(why))
+            }
+            _ if self.is_cancelled_in_flink.load(Relaxed) => {
+                Ending::Cancelled(self.why_cancelled.get().cloned())
             }
             (_, Some(cause)) => Ending::Failed(Failure::new(&[], cause)),
             (_, None) => self.failure("says that the job failed, and not why."),
@@ -173,8 +181,9 @@ impl Follower {
                     } else {
                         "cancel"
                     };
-                    let text = format!("{title} would not {verb} the job: {}", status.message());
-                    self.job.do_send(News::Logs(vec![Log::warning(None, text)]));
+                    let cause = status.message();
+                    let text = format!("{title} would not {verb} the job, which runs on: {cause}");
+                    self.job.do_send(News::RemoteRefusal(text));
                     break;
                 }
                 sleep(POLL / 4).await;
@@ -185,15 +194,58 @@ impl Follower {
     async fn pass_on(&self, wish: &Wish) -> Result<(), Status> {
         let (mut client, job_id) = (self.client.clone(), self.job_id());
         match wish {
-            Wish::Cancel(_) => client
-                .cancel(api::CancelJobRequest { job_id })
-                .await
-                .map(drop),
+            Wish::Cancel(_) => match self.flink_cluster().await? {
+                Some(cluster) => self.cancel_in_flink(cluster).await,
+                None => client
+                    .cancel(api::CancelJobRequest { job_id })
+                    .await
+                    .map(drop),
+            },
             Wish::Drain => client
                 .drain(api::DrainJobRequest { job_id })
                 .await
                 .map(drop),
         }
+    }
+
+    /// Absent if the server is not Flink's.
+    async fn flink_cluster(&self) -> Result<Option<Cluster>, Status> {
+        let (remote, mut client) = (&self.handoff.remote, self.client.clone());
+        let declared = client.describe_pipeline_options(api::DescribePipelineOptionsRequest {});
+        let declared = match declared.await {
+            Err(status) if status.code() == Code::Unimplemented => return Ok(None),
+            reply => reply?.into_inner().options,
+        };
+        let declares = |name| declared.iter().any(|option| option.name == name);
+        // Another Fresnel declares the options of its own remotes too.
+        if !declares(flink::MASTER) || declares("fresnel_remote") {
+            return Ok(None);
+        }
+        let jobs = client.get_jobs(api::GetJobsRequest {}).await?.into_inner();
+        let mut jobs = jobs.job_info.into_iter();
+        let job = jobs.find(|job| job.job_id == self.handoff.id);
+        let options = job.and_then(|job| job.pipeline_options).unwrap_or_default();
+        let cluster = Cluster::of(&options, &remote.host);
+        cluster.map(Some).map_err(Status::failed_precondition)
+    }
+
+    /// The job server is not told, so it goes on waiting for the job, and reports its real end.
+    async fn cancel_in_flink(&self, cluster: Cluster) -> Result<(), Status> {
+        let refused = |cause| Status::failed_precondition(cause);
+        let job = loop {
+            let cluster = cluster.clone();
+            let found = tokio::task::spawn_blocking(move || cluster.find_job()).await;
+            match found.unwrap_or_else(|panic| Err(panic.to_string())) {
+                Ok(Some(job)) => break job,
+                Ok(None) => sleep(POLL / 4).await,
+                Err(cause) => return Err(refused(cause)),
+            }
+        };
+        self.is_cancelled_in_flink.store(true, Relaxed);
+        let asked = tokio::task::spawn_blocking(move || cluster.cancel(&job)).await;
+        let asked = asked.unwrap_or_else(|panic| Err(panic.to_string()));
+        self.is_cancelled_in_flink.store(asked.is_ok(), Relaxed);
+        asked.map_err(refused)
     }
 }
 

@@ -1,6 +1,8 @@
-//! Hands a job to another Beam job server. Only hosts from the server's own command line are called.
+//! Hands a job to another Beam job server. Only the hosts on the server's own command line are
+//! called, and the Flink cluster that such a host names.
 
 mod advice;
+mod flink;
 mod follow;
 
 use std::error::Error;
@@ -23,7 +25,7 @@ use tonic::{Code, Status};
 
 pub(crate) use self::follow::Wish;
 use crate::failure::Failure;
-use crate::options::JobOptions;
+use crate::options::{JobOptions, given};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -144,9 +146,11 @@ impl Remote {
         for transform in transforms.flat_map(|c| c.transforms.values_mut()) {
             transform.spec.take_if(|spec| spec.urn == WATCH_DEDUPLICATE);
         }
+        let mut options = options.for_remote();
+        given::set(&mut options, flink::MARK, uuid::Uuid::new_v4().to_string());
         let request = api::PrepareJobRequest {
             pipeline: Some(pipeline),
-            pipeline_options: Some(options.for_remote()),
+            pipeline_options: Some(options),
             job_name,
         };
         let reply = self.call(self.client().prepare(request)).await?;

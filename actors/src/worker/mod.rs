@@ -14,12 +14,13 @@ use fresnel_proto::fn_api::instruction_request::Request;
 use fresnel_proto::fn_api::instruction_response::Response;
 use fresnel_proto::fn_api::{Elements, InstructionRequest, InstructionResponse};
 use fresnel_proto::fn_api::{ProcessBundleDescriptor, RegisterRequest};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{SetOnce, mpsc, oneshot};
 
 pub use self::line::{Line, Output};
 pub use self::presence::{Presence, Service};
 use self::readings::MetricNames;
 pub use self::switchboard::Switchboard;
+use crate::admission::{Allowed, Peer};
 use crate::bundle::BundleState;
 use crate::debug::Topic;
 use crate::job::JobContext;
@@ -34,6 +35,9 @@ pub struct Worker {
     pub presence: Presence,
     /// Why it was lost, from just before it is retired.
     pub loss: OnceLock<String>,
+    /// Who may call as this worker, beside those whom the server admits. Its id shows in `ps`, and
+    /// so proves nothing. The launcher sets this as soon as it knows.
+    pub callers: SetOnce<Vec<Allowed>>,
     /// Set by a launcher whose worker cannot reach the server's usual address.
     endpoint: OnceLock<String>,
     /// Bounded, so that a bundle's input is read only as fast as the worker takes it.
@@ -69,6 +73,7 @@ impl Worker {
             environment_id,
             presence: Presence::default(),
             loss: OnceLock::new(),
+            callers: SetOnce::new(),
             endpoint: OnceLock::new(),
             data,
             desk: Mutex::new(Desk {
@@ -86,6 +91,19 @@ impl Worker {
 
     pub fn environment(&self) -> &Environment {
         &self.job.plan.environments[self.environment_id.0]
+    }
+
+    pub async fn may_be(&self, peer: &Peer) -> bool {
+        tokio::select! {
+            callers = self.callers.wait() => callers.iter().any(|allowed| allowed.covers(peer)),
+            () = self.presence.retired() => false,
+        }
+    }
+
+    /// The port of the server's usual address.
+    pub fn port(&self) -> &str {
+        let usual = &self.job.runtime.settings.endpoint;
+        usual.rsplit(':').next().unwrap_or_default()
     }
 
     pub fn endpoint(&self) -> &str {

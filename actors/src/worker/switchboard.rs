@@ -26,7 +26,11 @@ impl Switchboard {
             return Err(Status::invalid_argument("the call has no worker_id header"));
         };
         let unknown = || Status::not_found(format!("no running job has the worker '{id}'"));
-        lock(&self.0).get(id).cloned().ok_or_else(unknown)
+        self.find(id).ok_or_else(unknown)
+    }
+
+    pub fn find(&self, id: &str) -> Option<Arc<Worker>> {
+        lock(&self.0).get(id).cloned()
     }
 }
 
