@@ -139,6 +139,26 @@ def test_workers_have_this_folder_environment_and_modules(tmp_path, monkeypatch)
     assert seen == [[str(tmp_path), "mint", 42]]
 
 
+RATE = 1
+
+
+def rate():
+    return RATE
+
+
+def test_workers_see_what_a_test_has_patched(tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "RATE", 100)
+    assert in_workers(tmp_path, rate) == [100]
+
+
+def test_strict_mode_keeps_this_process_under_pytest(tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "RATE", 100)
+    with pipeline(TWO, "--fresnel_strict=1") as p:
+        rates = spread(p, tmp_path) | beam.Map(lambda _: rate()) | beam.Distinct()
+        assert_that(rates, equal_to([100]))
+    assert os.getpid() in noted_pids(tmp_path)
+
+
 def test_workers_draw_different_random_numbers(tmp_path):
     first, second = in_workers(tmp_path, lambda: numpy.random.random(), processes=3)
     assert first != second

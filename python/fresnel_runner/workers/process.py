@@ -159,9 +159,10 @@ def _send_changes(
     try:
         changes = sender.changes(modules, outline)
     except NotCarried as error:
-        line.send((error.args, False))
+        line.send(((error.args, sender.sharers(modules)), False))
     except Exception as error:
-        line.send(((", ".join(modules), repr(error)), False))
+        refusal = (", ".join(modules), repr(error))
+        line.send(((refusal, []), False))
     else:
         line.send((changes.modules_named, True))
         send_file(line, changes.file.fileno())

@@ -19,7 +19,7 @@ from typing import Any
 from apache_beam.internal import cloudpickle_pickler
 
 from fresnel_runner.workers.modules.names import title
-from fresnel_runner.workers.modules.ownership import own_modules
+from fresnel_runner.workers.modules.ownership import is_own
 
 _DIALECT = (
     *("delimiter", "doublequote", "escapechar", "lineterminator"),
@@ -118,11 +118,10 @@ def _read_umask(_: object) -> int:
 
 def _read_reducers(copyreg: Any) -> dict[type, Any]:
     """A library registers its own when it is imported."""
-    own = {"__main__", *own_modules()}
     return {
         kind: reducer
         for kind, reducer in copyreg.dispatch_table.copy().items()
-        if title(kind)[0] in own or title(reducer)[0] in own
+        if is_own(title(kind)[0]) or is_own(title(reducer)[0])
     }
 
 

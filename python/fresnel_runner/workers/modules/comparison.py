@@ -50,7 +50,10 @@ class Comparison:
 
     def _can_stand_for(self, their_number: int, number: int) -> bool:
         ours, theirs = self._ours.nodes[number], self._theirs[their_number]
-        if ours.identity != theirs.identity or is_mock(self._ours.objects[number]):
+        value = self._ours.objects[number]
+        if ours.identity != theirs.identity:
+            return False
+        if is_mock(value) or id(value) in self._ours.results:
             return False
         if ours.digest is None or theirs.digest is None:
             return True
@@ -58,7 +61,7 @@ class Comparison:
         if ours.digest.hash and ours.digest.hash == theirs.digest.hash:
             return True
         # A client's insides differ with use, and even from one import to the next.
-        return ours.options is not None and theirs.options is not None
+        return ours.digest.is_partial and ours.options is not None
 
     def _has_same_links(self, number: int) -> bool:
         ours, theirs = self._ours.nodes[number], self._theirs[self.pairs[number]]
@@ -86,10 +89,11 @@ class Comparison:
 
     def options(self) -> Iterator[tuple[int, tuple[str, ...], Any]]:
         """The plain attributes that differ in objects that cannot be pickled."""
-        for number, counterpart in self.pairs.items():
+        for number in self.unseen():
+            counterpart = self.pairs[number]
             theirs = self._theirs[counterpart].options or {}
             for path, value in (self._ours.nodes[number].options or {}).items():
-                if path in theirs and theirs[path] != value:
+                if path not in theirs or theirs[path] != value:
                     yield counterpart, path, value
 
     def unseen(self) -> Iterator[int]:

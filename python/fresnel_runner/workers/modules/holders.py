@@ -7,7 +7,6 @@ import abc
 import argparse
 import collections
 import contextlib
-import functools
 import types
 import typing
 from collections.abc import Collection, Hashable, Iterator
@@ -15,12 +14,15 @@ from typing import Any
 
 from fresnel_runner.workers.modules.names import home, is_scalar, title
 from fresnel_runner.workers.modules.ownership import namespace
-from fresnel_runner.workers.modules.snapshot import MAPPINGS, SEQUENCES, Snapshot
+from fresnel_runner.workers.modules.snapshot import (
+    CACHED_FUNCTION,
+    MAPPINGS,
+    SEQUENCES,
+    Snapshot,
+)
 
 Members = dict[Hashable, Any]
 """By labels that mean the same in every process. An attribute's label is its name."""
-
-CACHED_FUNCTION = type(functools.cache(len))
 
 _PLAIN_BASES = (
     object,
@@ -65,10 +67,11 @@ def identity(value: Any, modules: Collection[str]) -> Hashable | None:
 
 def _is_plain(kind: type, modules: Collection[str]) -> bool:
     """Whether an instance is no more than its attributes, and can change as a key."""
+    hasher: object = kind.__hash__
     bases = [base for base in kind.__mro__ if base not in _PLAIN_BASES]
     return (
         kind is not object
-        and kind.__hash__ in (object.__hash__, None)
+        and (hasher is None or hasher is object.__hash__)
         and all(title(base)[0] in modules for base in bases)
         and all(_OWN_PICKLING.isdisjoint(vars(base)) for base in bases)
     )
@@ -90,6 +93,9 @@ def members(holder: Any, snapshot: Snapshot) -> Members:
         return {n: v for n, v in found.items() if _is_users_global(found, n, v)}
     if kind is types.FunctionType:
         found |= {part: getattr(holder, part) for part in _FUNCTION_PARTS}
+        if holder.__code__.co_filename.startswith("<"):
+            # Generated code may hold a hash, on which this process's sets rely.
+            del found["__code__"]
         cells = enumerate(holder.__closure__ or ())
         return found | {("cell", index): cell for index, cell in cells}
     for name, slot in _slots(kind).items():

@@ -9,12 +9,13 @@ from typing import Any
 
 from fresnel_runner.workers.modules import holders, names
 from fresnel_runner.workers.modules.ownership import namespace
-from fresnel_runner.workers.modules.pickling import Digest, digest
-from fresnel_runner.workers.modules.snapshot import SMALL, Snapshot
+from fresnel_runner.workers.modules.pickling import Digest, digest, is_random
+from fresnel_runner.workers.modules.snapshot import CACHED_FUNCTION, SMALL, Snapshot
 
 # Once an outline has this many objects, containers and instances are hashed whole.
 _MOST_OBJECTS = 50_000
 _OPTION_DEPTH = 3
+_MODULES_OF_CONTAINERS = {"argparse", "collections", "functools", "queue", "weakref"}
 
 Reference = int | tuple[Hashable, ...]
 """An object's number, or the token of a value that needs none."""
@@ -28,7 +29,7 @@ class Node:
     digest: Digest | None = None
     """For an object that is no holder, and so is either kept or replaced whole."""
     options: dict[tuple[str, ...], Any] | None = None
-    """For a library's object that cannot be pickled: its plain attributes."""
+    """For a library's object, which may not pickle: its plain attributes."""
 
 
 class Outline:
@@ -42,20 +43,50 @@ class Outline:
         self.nodes = [Node(name) for name in modules]
         self.members: dict[int, holders.Members] = {}
         self.library_globals: dict[int, tuple[str, str]] = {}
+        self.results: dict[int, object] = {}
+        """By `id`, for the cached functions whose result is worth a copy."""
         self._names = frozenset(modules)
         self._snapshot = snapshot
         self._numbers: dict[int, int] = {}
         self._system = {id(value) for value in vars(sys).copy().values()}
+        self._built_in: set[int] = set()
+        """What a library has built a class from, such as the table of a model."""
         for number, node in enumerate(self.nodes):
             if node.digest is None:
-                found = holders.members(self.objects[number], snapshot)
-                self.members[number] = found
-                node.members = {label: self._refer(v) for label, v in found.items()}
+                self._open(number, node)
         for value, node in zip(self.objects, self.nodes, strict=True):
             if node.digest is not None and id(value) not in self.library_globals:
                 node.digest = digest(value, snapshot, self._names, self._numbers)
-                if node.digest.is_partial and _attributes(value):
+                if self._is_client(value):
                     node.options = dict(_options(value, ()))
+                    node.digest.is_partial |= id(value) in self._built_in
+
+    def _open(self, number: int, node: Node) -> None:
+        holder = self.objects[number]
+        found = self.members[number] = holders.members(holder, self._snapshot)
+        node.members = {label: self._refer(value) for label, value in found.items()}
+        if issubclass(type(holder), type):
+            attributes = self._snapshot.attributes(holder).items()
+            self._built_in |= {id(v) for name, v in attributes if name not in found}
+
+    def _is_client(self, value: object) -> bool:
+        """Whether it is a library's, and does more than hold the user's values."""
+        kind = type(value)
+        module = names.title(kind)[0]
+        if module in self._names or module in _MODULES_OF_CONTAINERS:
+            return False
+        if issubclass(kind, dict | list | set | tuple):
+            return False
+        return bool(_attributes(value)) or bool(getattr(kind, "__slots__", ()))
+
+    def note_results(self) -> None:
+        """A result that is or holds a client is better made again by the worker."""
+        for value in self.objects:
+            if type(value) is CACHED_FUNCTION:
+                for result in self._snapshot.result(value):
+                    found = digest(result, self._snapshot, self._names, self._numbers)
+                    if not (found.is_partial or found.locks or is_random(result)):
+                        self.results[id(value)] = result
 
     def _refer(self, value: Any) -> Reference:
         if id(value) in self._numbers:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import sys
 import sysconfig
 import types
@@ -12,7 +13,13 @@ from typing import Any
 
 _NEVER = {"__main__", "__mp_main__", "apache_beam", "fresnel_runner"}
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
+_NEEDS_BEAM = re.compile(
+    rb"(?im)^Requires-Dist: (apache.beam|fresnel.runner)\b[^;\n]*$"
+)
 _STANDARD_LIBRARY = os.path.dirname(sysconfig.__file__) + os.sep
+
+_libraries: dict[str, object] = {}
+"""The modules that are known not to be the user's. Each job looks at thousands."""
 
 
 def own_modules() -> dict[str, types.ModuleType]:
@@ -23,9 +30,13 @@ def own_modules() -> dict[str, types.ModuleType]:
     return {
         name: module
         for name, module in sys.modules.copy().items()
-        if issubclass(type(module), types.ModuleType)
-        and _is_own(name, namespace(module))
+        if _libraries.get(name) is not module and _is_own(name, module)
     }
+
+
+def is_own(name: str) -> bool:
+    """Whether that is the script, or a loaded module of the user's."""
+    return name == "__main__" or _is_own(name, sys.modules.get(name))
 
 
 def namespace(module: object) -> dict[str, Any]:
@@ -34,13 +45,19 @@ def namespace(module: object) -> dict[str, Any]:
     return names
 
 
-def _is_own(name: str, names: dict[str, Any]) -> bool:
+def _is_own(name: str, module: object) -> bool:
+    if not issubclass(type(module), types.ModuleType):
+        return False
+    names = namespace(module)
     if names.get("__name__") != name:
         return False
     spec = names.get("__spec__")
     file = names.get("__file__")
     if isinstance(file, str):
-        return is_own_file(name, file) and not getattr(spec, "_initializing", False)
+        if is_own_file(name, file):
+            return not getattr(spec, "_initializing", False)
+        _libraries[name] = module
+        return False
     if name.partition(".")[0] in _NEVER:
         return False
     if spec is not None:
@@ -59,7 +76,7 @@ def is_own_file(name: str, file: str) -> bool:
         return False
     parts = file.split(os.sep)
     if sites := [index for index, part in enumerate(parts) if part in _SITE_FOLDERS]:
-        return package in _built_from_folders(os.sep.join(parts[: sites[-1] + 1]))
+        return package in _installed_by_path(os.sep.join(parts[: sites[-1] + 1]))
     if file.startswith(_STANDARD_LIBRARY):
         return False
     depth = name.count(".") + 1 + parts[-1].startswith("__init__.")
@@ -67,14 +84,15 @@ def is_own_file(name: str, file: str) -> bool:
 
 
 @functools.cache
-def _built_from_folders(site: str) -> set[str]:
-    """The packages that `pip install .` has put there."""
+def _installed_by_path(site: str) -> set[str]:
+    """What `pip install .` has put there, or a wheel or a URL that needs Beam."""
     packages: set[str] = set()
     for origin in Path(site).glob("*.dist-info/direct_url.json"):
         with contextlib.suppress(OSError, ValueError):
             # Conda builds everything from folders.
             by_conda = origin.with_name("INSTALLER").read_text().strip() == "conda"
-            if "dir_info" in json.loads(origin.read_bytes()) and not by_conda:
+            from_folder = "dir_info" in json.loads(origin.read_bytes())
+            if not by_conda and (from_folder or _needs_beam(origin.parent)):
                 packages |= _packages(origin.with_name("RECORD"))
     return packages
 
@@ -86,7 +104,11 @@ def _installed_in(folder: str) -> set[str]:
     with contextlib.suppress(OSError, ValueError):
         for record in Path(folder).glob("*.dist-info/RECORD"):
             packages |= _packages(record)
-    return packages - _built_from_folders(folder)
+    return packages - _installed_by_path(folder)
+
+
+def _needs_beam(distribution: Path) -> bool:
+    return bool(_NEEDS_BEAM.search((distribution / "METADATA").read_bytes()))
 
 
 def _packages(record: Path) -> set[str]:

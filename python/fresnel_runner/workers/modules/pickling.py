@@ -23,13 +23,14 @@ from apache_beam.internal import cloudpickle_pickler
 from apache_beam.internal.cloudpickle import cloudpickle
 
 from fresnel_runner.workers.modules import names
-from fresnel_runner.workers.modules.holders import CACHED_FUNCTION
-from fresnel_runner.workers.modules.snapshot import CONTAINERS, Snapshot
+from fresnel_runner.workers.modules.ownership import is_own
+from fresnel_runner.workers.modules.snapshot import (
+    CACHED_FUNCTION,
+    CONTAINERS,
+    Snapshot,
+)
 
-_LOCKS: dict[type, Any] = {
-    type(threading.Lock()): threading.Lock,
-    type(threading.RLock()): threading.RLock,
-}
+_LOCKS = {type(threading.Lock()), type(threading.RLock())}
 # Some of these would pickle, but the copy would not work.
 _BOUND_TO_A_PROCESS = (
     io.TextIOWrapper,
@@ -38,11 +39,7 @@ _BOUND_TO_A_PROCESS = (
     multiprocessing.connection.Connection,
 )
 # These hold nothing that the threads of a worker could see.
-_INTERCHANGEABLE = (
-    threading.local,
-    concurrent.futures.Executor,
-    weakref.WeakKeyDictionary,
-)
+_INTERCHANGEABLE = (threading.local, concurrent.futures.Executor)
 _FUNCTION_STATE = (
     *("__module__", "__name__", "__qualname__", "__doc__"),
     *("__defaults__", "__kwdefaults__", "__dict__"),
@@ -80,6 +77,8 @@ class _Pickler(cloudpickle.Pickler):
             return _new_cell, (), contents, None, None, _fill_cell
         if kind is CACHED_FUNCTION and self._is_defined_here(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if kind is weakref.WeakKeyDictionary or kind is weakref.WeakValueDictionary:
+            return kind, (), None, None, iter(list(value.items()))
         if kind is functools.cached_property:
             return kind, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
@@ -107,13 +106,15 @@ class Copier(_Pickler):
         numbers: Mapping[int, int],
         locks: Collection[int],
         library_globals: Mapping[int, tuple[str, str]],
+        results: Mapping[int, object],
         refused: Mapping[int, str],
     ) -> None:
-        """The last four are by `id`. Only `locks` may be replaced with new ones."""
+        """The last five are by `id`. Only `locks` may be replaced with new ones."""
         super().__init__(file, snapshot, modules)
         self._numbers = numbers
         self._locks = locks
         self._library_globals = library_globals
+        self._results = results
         self._refused = refused
         self.modules_named: set[str] = set()
 
@@ -130,10 +131,16 @@ class Copier(_Pickler):
         kind = type(value)
         if id(value) in self._library_globals:
             return _global, self._library_globals[id(value)]
+        if id(value) in self._results:
+            parameters = value.cache_parameters()
+            return _primed, (value.__wrapped__, parameters, self._results[id(value)])
         if id(value) in self._refused:
             raise pickle.PicklingError(self._refused[id(value)])
-        if id(value) in self._locks:
-            return _new_lock, (_LOCKS[kind] is threading.RLock,)
+        if type(kind) is type and kind in _LOCKS:
+            # Beam would make a new one, which keeps out no thread of another process.
+            if id(value) not in self._locks:
+                raise pickle.PicklingError("a lock holds in one process only.")
+            return _new_lock, (kind is not type(threading.Lock()),)
         if is_mock(value) or issubclass(kind, _BOUND_TO_A_PROCESS):
             if place := names.library_global(value):
                 return _global, place
@@ -239,7 +246,10 @@ class _Digester(_Pickler):
         if type(kind) is type and kind in _LOCKS:
             self.found.locks.append(id(value))
             return tuple, (kind,)
-        if is_random(value) or issubclass(kind, _INTERCHANGEABLE):
+        if is_random(value) or _is_field(kind):
+            return tuple, (kind,)
+        if issubclass(kind, _INTERCHANGEABLE):
+            self.found.is_partial |= value is not self._root
             return tuple, (kind,)
         try:
             return self._reduce(value)
@@ -259,6 +269,13 @@ class _Digester(_Pickler):
             return tuple, (kind, names.title(value)[0], reduced)
         # Under its own name, `copyreg.__newobj__` would be checked against the class.
         return tuple, reduced[:2], *reduced[2:5]
+
+
+def _is_field(kind: type) -> bool:
+    """A library's descriptor fills its caches with use, and works only in place."""
+    module = names.title(kind)[0]
+    is_standard = module.partition(".")[0] in sys.stdlib_module_names
+    return hasattr(kind, "__set__") and not is_standard and not is_own(module)
 
 
 def _visible_state(value: Any) -> object:
@@ -296,6 +313,17 @@ def _new_lock(is_reentrant: bool) -> object:
 
 def _cached(function: Any, parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
+
+
+def _primed(function: Any, parameters: dict[str, Any], result: object) -> object:
+    waiting = [result]
+
+    @functools.lru_cache(**parameters)
+    def cached() -> object:
+        return waiting.pop() if waiting else function()
+
+    cached()
+    return functools.update_wrapper(cached, function)
 
 
 def _global(module: str, name: str) -> object:

@@ -1,6 +1,6 @@
 """A worker's side: imports the user's modules, and makes them like the parent's."""
 
-import functools
+import contextlib
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -23,7 +23,7 @@ from fresnel_runner.workers.parent import ModuleFinder, Parent
 
 
 class Receiver(importlib.abc.MetaPathFinder):
-    """As a finder, it sees to a module that is imported later, by a computed name."""
+    """As a finder, it also catches a module that is imported by a computed name."""
 
     def __init__(self, parent: Parent, files: Mapping[str, str | None]) -> None:
         self._parent = parent
@@ -93,7 +93,10 @@ class Receiver(importlib.abc.MetaPathFinder):
         question = (outline.modules, outline.nodes)
         answer, file = self._parent.ask_for_file("changes", question)
         if file is None:
-            raise NotCarried(*answer)
+            refusal, sharers = answer
+            if _import(sharers):
+                return False
+            raise NotCarried(*refusal)
         with os.fdopen(file, "rb"):
             if _import(answer):
                 return False
@@ -117,8 +120,12 @@ def _import(names: Iterable[str]) -> bool:
 def _apply(loader: Loader, objects: list[Any]) -> None:
     options, count = loader.load()
     for number, (*owners, name), value in options:
-        owner = functools.reduce(lambda o, n: namespace(o)[n], owners, objects[number])
-        namespace(owner)[name] = value
+        # A part that a client makes on first use may not be here yet.
+        with contextlib.suppress(KeyError, AttributeError):
+            owner = objects[number]
+            for part in owners:
+                owner = namespace(owner)[part]
+            namespace(owner)[name] = value
     updates = []
     for _ in range(count):
         number, paths, removed = loader.load()

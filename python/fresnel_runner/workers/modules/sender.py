@@ -71,10 +71,30 @@ class Sender:
                 self._written[key] = self._write(ours, comparison, changes)
             return self._written[key]
 
+    def sharers(self, modules: list[str]) -> list[str]:
+        """The other modules that hold, as a global, what `modules` cannot have copied.
+
+        Their imports may make it afresh, and then it needs no copy.
+        """
+        with self._lock:
+            ours = self._outline(tuple(modules))
+        bound = {
+            id(value)
+            for value, node in zip(ours.objects, ours.nodes, strict=True)
+            if node.digest and (node.digest.is_partial or node.digest.locks)
+        }
+        return [
+            name
+            for name, module in self._modules.items()
+            if name not in modules
+            and not bound.isdisjoint(map(id, namespace(module).copy().values()))
+        ]
+
     def _outline(self, names: tuple[str, ...]) -> Outline:
         if names not in self._outlines:
             modules = {name: self._modules[name] for name in names}
             self._outlines[names] = Outline(modules, self._snapshot)
+            self._outlines[names].note_results()
         return self._outlines[names]
 
     @functools.cached_property
@@ -106,6 +126,7 @@ class Sender:
             numbers={id(ours.objects[n]): theirs for n, theirs in pairs.items()},
             locks=comparison.remade_locks,
             library_globals=ours.library_globals,
+            results=ours.results,
             refused={
                 id(value): "every copy would draw the same random numbers."
                 for value in filter(is_random, ours.objects)

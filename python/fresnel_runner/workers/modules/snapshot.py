@@ -9,6 +9,8 @@ them. What lies beyond the bounds is read when the first process starts.
 
 import collections
 import contextlib
+import functools
+import inspect
 import types
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -18,6 +20,7 @@ from fresnel_runner.workers.modules.ownership import namespace
 MAPPINGS = {dict, collections.defaultdict, collections.OrderedDict, collections.Counter}
 SEQUENCES = {list, collections.deque}
 CONTAINERS = MAPPINGS | SEQUENCES | {set}
+CACHED_FUNCTION = type(functools.cache(len))
 SMALL = 1000
 """The most members that a container may have for each to be looked at."""
 
@@ -61,6 +64,20 @@ class Snapshot:
             return (cell.cell_contents,)
         return ()
 
+    def result(self, cached: Any) -> tuple[object, ...]:
+        """What a cached function without parameters has returned, if it has run.
+
+        Such a function is a global by another name, as `settings().rate = 2` shows.
+        """
+        if kept := self._copies.get(id(cached)):
+            return tuple(kept[1])
+        code = getattr(cached.__wrapped__, "__code__", None)
+        if code is None or code.co_argcount or code.co_kwonlyargcount:
+            return ()
+        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            return ()
+        return (cached(),) if cached.cache_info().currsize else ()
+
     def _keep(self, original: object, copy: Any) -> Any:
         self._copies[id(original)] = (original, copy)
         return copy
@@ -88,6 +105,8 @@ class Snapshot:
             return (*defaults, vars(value), *(value.__closure__ or ()))
         if kind is types.CellType:
             return tuple(self._keep(value, self.contents(value)))
+        if kind is CACHED_FUNCTION:
+            return (*self._keep(value, self.result(value)), value.__wrapped__)
         if kind is staticmethod or kind is classmethod:
             return (value.__func__,)
         if self._is_own(kind):
