@@ -171,7 +171,8 @@ def test_a_large_group_that_is_only_iterated_is_never_all_in_memory(
         finally:
             tracemalloc.stop()
 
-    with pipeline(small_server) as p:
+    # `tracemalloc` would also count what it takes to start another worker.
+    with pipeline(small_server, "--direct_num_workers=1") as p:
         group = pairs(p, lambda _: wrap(VALUE_BYTES)) | beam.GroupByKey()
         _ = group | beam.MapTuple(measure) | beam.ParDo(Record(tmp_path))
     [(count, peak)] = recorded(tmp_path)
