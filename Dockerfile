@@ -1,11 +1,9 @@
 # The Fresnel server. It calls back to the workers in a pipeline's own process, so give it
-# the host's network, and keep it on loopback there:
+# the host's network. It runs as a user of its own, so tell it to admit yours:
 #
 #   docker build --tag fresnel .
-#   docker run --rm --network host --volume fresnel:/var/lib/fresnel fresnel --host localhost
+#   docker run --rm --network host --volume fresnel:/var/lib/fresnel fresnel --allow_user "$(id -u)"
 #
-# There is no login: whoever reaches the job port can run programs in the container. With no
-# arguments it listens on every interface, so publish ports only as 127.0.0.1:8073:8073.
 # docs/install.md has more.
 
 ARG NODE_IMAGE=node:24-trixie-slim
@@ -32,4 +30,3 @@ VOLUME /var/lib/fresnel
 USER 10001:10001
 EXPOSE 8073 8074
 ENTRYPOINT ["/usr/local/bin/fresnel"]
-CMD ["--host", "0.0.0.0"]

@@ -47,6 +47,7 @@ fn writer(format: ElementFormat, layout: Layout, store: &SegmentStore) -> Output
         stage,
         port,
         layout,
+        needs_origin: false,
     }];
     OutputWriter::new(Arc::new([Route { format, consumers }]), store.clone())
 }
@@ -54,7 +55,7 @@ fn writer(format: ElementFormat, layout: Layout, store: &SegmentStore) -> Output
 fn arrange(chunk: &[u8], layout: Layout, store: &SegmentStore) -> Vec<Batch> {
     let mut writer = writer(format(Shape::LengthPrefixed), layout, store);
     writer.write(0, chunk).unwrap();
-    writer.finish().remove(0).batches
+    writer.finish().unwrap().remove(0).batches
 }
 
 fn group(batches: Vec<Batch>, merging: Merging, store: &SegmentStore) {

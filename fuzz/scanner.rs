@@ -32,6 +32,7 @@ fn writer(format: &ElementFormat, layout: Layout, store: &SegmentStore) -> Outpu
         stage,
         port,
         layout,
+        needs_origin: false,
     }];
     OutputWriter::new(Arc::new([Route { format, consumers }]), store.clone())
 }
@@ -46,7 +47,7 @@ fn run(spec: &StageSpec, output: &ElementFormat, chunk: &[u8]) -> Result<()> {
     let mut stage = spec.build(pace, &store);
     let mut input = writer(&spec.format, spec.layout(), &store);
     input.write(0, chunk)?;
-    for delivery in input.finish() {
+    for delivery in input.finish()? {
         stage.handle_batches(Port::Main, delivery.batches, now)?;
     }
     stage.handle_watermark(Port::Main, EventTime::MAX, now)?;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, System};
 use fresnel_actors::admission::Admission;
-use fresnel_actors::durable::StateDir;
 use fresnel_actors::fn_api;
 use fresnel_actors::registry::{Close, IdleAlarm, JobRegistry};
 use fresnel_actors::runtime::{Runtime, Settings};
+use fresnel_storage::StateDir;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::runtime::Handle;

@@ -8,8 +8,6 @@
 //! Every edge uses `do_send`, which keeps order and never blocks. Flow is limited by grants.
 
 pub mod admission;
-pub mod artifacts;
-pub mod durable;
 pub mod fn_api;
 pub mod job;
 pub mod metrics;

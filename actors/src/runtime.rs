@@ -10,8 +10,8 @@ use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
 
 use crate::admission::Admission;
-use crate::durable::StateDir;
 use crate::worker::Switchboard;
+use fresnel_storage::StateDir;
 
 /// The choices that the server's user has made.
 #[derive(Debug, Clone)]

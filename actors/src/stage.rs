@@ -7,7 +7,7 @@ use actix::prelude::*;
 use fresnel_engine::Result;
 use fresnel_engine::batch::Batch;
 use fresnel_engine::sample::Sampler;
-use fresnel_engine::snapshot::{Saver, Snapshot};
+use fresnel_engine::snapshot::Snapshot;
 use fresnel_engine::stage::{self as engine, Outcome, Port, Signal, Split};
 use fresnel_engine::stage::{Inventory, StageId, Status, Work, WorkId};
 use fresnel_engine::time::{EventTime, Now};
@@ -22,7 +22,8 @@ pub(crate) enum Input {
     Watermark(Port, EventTime),
     Outcome(WorkId, Outcome),
     Split(WorkId, Split),
-    Abort(WorkId),
+    /// With whether it failed, and was not just thrown away.
+    Abort(WorkId, bool),
     Signal(Signal),
 }
 
@@ -99,7 +100,7 @@ impl Stage {
                 Input::Watermark(port, time) => machine.handle_watermark(port, time, now)?,
                 Input::Outcome(id, outcome) => machine.handle_outcome(id, outcome, now)?,
                 Input::Split(id, split) => machine.handle_split(id, split, now)?,
-                Input::Abort(id) => machine.handle_abort(id)?,
+                Input::Abort(id, has_failed) => machine.handle_abort(id, has_failed)?,
                 Input::Signal(signal) => machine.handle_signal(signal),
             }
         }
@@ -142,9 +143,7 @@ impl Handler<Save> for Stage {
     type Result = ();
 
     fn handle(&mut self, Save(reply): Save, _: &mut Context<Self>) {
-        let mut saver = Saver::default();
-        let saved = self.machine.save(&mut saver);
-        reply.send(saved.map(|()| saver.finish())).ok();
+        reply.send(self.machine.save()).ok();
     }
 }
 

@@ -34,3 +34,7 @@ pub enum Error {
     #[error("the worker broke the Fn API: {0}")]
     Protocol(&'static str),
 }
+
+impl Error {
+    pub const DAMAGED: Self = Self::Snapshot("it is damaged");
+}

@@ -68,23 +68,23 @@ impl Hold {
 
 /// A multiset of times. Each operation costs the logarithm of the number of distinct ones.
 #[derive(Debug, Default)]
-pub struct Holds {
-    counts: BTreeMap<EventTime, usize>,
+pub struct Holds<T = EventTime> {
+    counts: BTreeMap<T, usize>,
 }
 
-impl Holds {
-    pub fn add(&mut self, time: EventTime) {
+impl<T: Ord + Copy> Holds<T> {
+    pub fn add(&mut self, time: T) {
         *self.counts.entry(time).or_default() += 1;
     }
 
-    pub fn release(&mut self, time: EventTime) {
+    pub fn release(&mut self, time: T) {
         match self.counts.get_mut(&time) {
             Some(count @ 2..) => *count -= 1,
             _ => drop(self.counts.remove(&time)),
         }
     }
 
-    pub fn earliest(&self) -> Option<EventTime> {
+    pub fn earliest(&self) -> Option<T> {
         self.counts.keys().next().copied()
     }
 }

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::batch::{Batch, Layout};
+use crate::batch::{Batch, Layout, Origin};
 use crate::encoding::ElementFormat;
 use crate::large_group::LargeGroup;
 use crate::partition::partition;
@@ -21,6 +21,8 @@ pub struct Consumer {
     pub stage: StageId,
     pub port: Port,
     pub layout: Layout,
+    /// Its batches carry their `Origin`.
+    pub needs_origin: bool,
 }
 
 /// Where one output of a stage goes.
@@ -44,8 +46,10 @@ pub struct OutputWriter {
     store: SegmentStore,
     /// By output, then by consumer.
     batches: Vec<Vec<Vec<Batch>>>,
+    /// These three describe what is written next.
     ordered_by: ShardSet,
     large_groups: Option<Arc<Vec<LargeGroup>>>,
+    origin: Option<Arc<Origin>>,
     bytes: usize,
     elements: usize,
     /// In strict mode.
@@ -61,6 +65,7 @@ impl OutputWriter {
             store,
             ordered_by: ShardSet::default(),
             large_groups: None,
+            origin: None,
             bytes: 0,
             elements: 0,
             dice: None,
@@ -96,27 +101,40 @@ impl OutputWriter {
                 true => std::mem::take(&mut chunk),
                 false => Cow::Borrowed(&*chunk),
             };
-            let arranged = partition(source, &route.format, layout, &self.store)?;
+            let mut arranged = partition(source, &route.format, layout, &self.store)?;
+            for batch in &mut arranged {
+                batch.ordered_by = self.ordered_by;
+                batch.large_groups.clone_from(&self.large_groups);
+            }
             if layouts.is_empty() {
                 self.elements += arranged.iter().map(|batch| batch.count).sum::<usize>();
             }
             for (consumer, batches) in route.consumers.iter().zip(&mut self.batches[output]) {
                 if consumer.layout == layout {
-                    batches.extend_from_slice(&arranged);
+                    let origin = self.origin.as_ref().filter(|_| consumer.needs_origin);
+                    batches.extend(arranged.iter().map(|batch| Batch {
+                        origin: origin.cloned(),
+                        ..batch.clone()
+                    }));
                 }
             }
         }
         Ok(())
     }
 
-    /// Marks all of this output as panes of keys in `shards`, which consumers must keep in order.
+    /// Marks what is written next as panes of keys in `shards`, which consumers must keep in order.
     pub fn order_by(&mut self, shards: ShardSet) {
         self.ordered_by = shards;
     }
 
-    /// The groups whose tokens are in this output.
+    /// The groups whose tokens are in what is written next.
     pub fn attach(&mut self, groups: Vec<LargeGroup>) {
         self.large_groups = (!groups.is_empty()).then(|| Arc::new(groups));
+    }
+
+    /// Marks what is written next as made from this pane.
+    pub fn trace(&mut self, origin: Option<Arc<Origin>>) {
+        self.origin = origin;
     }
 
     pub fn bytes_written(&self) -> usize {
@@ -128,13 +146,16 @@ impl OutputWriter {
         self.elements
     }
 
-    pub fn finish(self) -> Vec<Delivery> {
+    /// A pane that has come to nothing still replaces rows, so an empty batch stands for it.
+    pub fn finish(self) -> Result<Vec<Delivery>> {
         let consumers = self.routes.iter().flat_map(|route| &route.consumers);
         let mut deliveries = Vec::new();
         for (consumer, mut batches) in consumers.zip(self.batches.into_iter().flatten()) {
-            for batch in &mut batches {
-                batch.ordered_by = self.ordered_by;
-                batch.large_groups.clone_from(&self.large_groups);
+            if batches.is_empty() && consumer.needs_origin && self.origin.is_some() {
+                batches.push(Batch {
+                    origin: self.origin.clone(),
+                    ..Batch::new(self.store.seal(Vec::new())?)
+                });
             }
             if !batches.is_empty() {
                 deliveries.push(Delivery {
@@ -144,6 +165,6 @@ impl OutputWriter {
                 });
             }
         }
-        deliveries
+        Ok(deliveries)
     }
 }

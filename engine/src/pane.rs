@@ -29,6 +29,9 @@ const TWO_INDICES: u8 = 0x20;
 const INDICES: u8 = 0x70;
 const HAS_METADATA: u8 = 0x80;
 
+/// Beam's `ElementMetadata`, with `drain` set to DRAINING.
+const DRAINING: &[u8] = &[0x08, 2];
+
 impl Pane {
     pub const NO_FIRING: Self = Self {
         is_first: true,
@@ -53,10 +56,25 @@ impl Pane {
         }
     }
 
-    /// Reads a pane, and steps over the element metadata that may follow it.
+    /// Reads a pane, and the element metadata that may follow it. Returns whether that says the
+    /// element was caused by a drain.
     #[inline]
-    pub fn read(reader: &mut Reader<'_>) -> Result<Self> {
+    pub fn read_with_metadata(reader: &mut Reader<'_>) -> Result<(Self, bool)> {
         let byte = reader.byte()?;
+        let pane = Self::read_after(byte, reader)?;
+        // Protobuf writes fields in order, and this is the first.
+        let is_draining =
+            byte & HAS_METADATA != 0 && reader.length_prefixed()?.starts_with(DRAINING);
+        Ok((pane, is_draining))
+    }
+
+    /// A timer has its element's first byte as it was, but never the metadata.
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        Self::read_after(reader.byte()?, reader)
+    }
+
+    #[inline]
+    fn read_after(byte: u8, reader: &mut Reader<'_>) -> Result<Self> {
         let timing = match (byte >> 2) & 3 {
             0 => Timing::Early,
             1 => Timing::OnTime,
@@ -70,9 +88,6 @@ impl Pane {
             TWO_INDICES => (reader.varint()?, reader.varint()?),
             _ => return Err(Error::Malformed("a pane has an unknown encoding")),
         };
-        if byte & HAS_METADATA != 0 {
-            reader.length_prefixed()?;
-        }
         Ok(Self {
             is_first: byte & FIRST != 0,
             is_last: byte & LAST != 0,
@@ -80,6 +95,14 @@ impl Pane {
             index,
             on_time_index,
         })
+    }
+
+    /// Only a worker that has written metadata can read it.
+    pub fn encode_as_draining(self, out: &mut Vec<u8>) {
+        let first = out.len();
+        self.encode(out);
+        out[first] |= HAS_METADATA;
+        write::length_prefixed(out, DRAINING);
     }
 
     #[inline]
@@ -117,9 +140,14 @@ mod tests {
     }
 
     #[test]
-    fn element_metadata_is_stepped_over() {
-        let mut reader = Reader::new(&[0x8f, 2, 8, 1, 42]);
-        assert_eq!(Pane::read(&mut reader), Ok(Pane::NO_FIRING));
-        assert_eq!(reader.byte(), Ok(42));
+    fn element_metadata_says_whether_a_drain_caused_the_element() {
+        let mut bytes = vec![0x8f, 4, 8, 1, 32, 1];
+        Pane::NO_FIRING.encode_as_draining(&mut bytes);
+        let mut reader = Reader::new(&bytes);
+        for is_draining in [false, true] {
+            let read = Pane::read_with_metadata(&mut reader);
+            assert_eq!(read, Ok((Pane::NO_FIRING, is_draining)));
+        }
+        assert!(reader.is_empty());
     }
 }

@@ -10,7 +10,7 @@ use crate::batch::{Batch, Layout};
 use crate::encoding::{Element, ElementFormat};
 use crate::pane::Timing;
 use crate::segment::{Extent, SegmentStore};
-use crate::shard::{SHARDS, ShardId, ShardSet};
+use crate::shard::{SHARDS, ShardId};
 use crate::time::EventTime;
 use crate::window::Window;
 
@@ -51,15 +51,10 @@ impl Tally {
 
     fn batch(self, extent: Extent) -> Batch {
         Batch {
-            extent,
             count: self.count,
             earliest: self.earliest,
             first_window_end: self.first_window_end,
-            shard: ShardId::default(),
-            window: None,
-            pane_index: None,
-            ordered_by: ShardSet::default(),
-            large_groups: None,
+            ..Batch::new(extent)
         }
     }
 }
@@ -123,7 +118,8 @@ fn by_window(
     layout: Layout,
     store: &SegmentStore,
 ) -> Result<Vec<Batch>> {
-    type Bucket = (Window, ShardId, Option<i64>);
+    type Bucket = (Window, ShardId, Option<(i64, bool)>, Option<EventTime>);
+    let is_bare = matches!(layout, Layout::Values | Layout::ValuesByTime);
     let mut buckets: IndexMap<Bucket, (Tally, Vec<u8>), hashbrown::DefaultHashBuilder> =
         IndexMap::default();
     format.scan(chunk, |_, element| {
@@ -131,15 +127,16 @@ fn by_window(
             Layout::ByWindowAndShard => ShardId::of(element.key()),
             _ => ShardId::default(),
         };
-        let has_pane = layout == Layout::Values && element.pane.timing != Timing::Unknown;
-        let pane_index = has_pane.then_some(element.pane.index);
+        let has_pane = is_bare && element.pane.timing != Timing::Unknown;
+        let pane = has_pane.then_some((element.pane.index, element.pane.timing == Timing::Late));
+        let time = (layout == Layout::ValuesByTime).then_some(element.timestamp);
         element.for_each_window(|window| {
-            let bucket = buckets.entry((window.clone(), shard, pane_index));
+            let bucket = buckets.entry((window.clone(), shard, pane, time));
             let (tally, bytes) = bucket.or_insert((Tally::NONE, Vec::new()));
             tally.add(&element);
-            match layout {
-                Layout::Values => bytes.extend_from_slice(element.payload),
-                _ => element.encode_in(&window, bytes),
+            match is_bare {
+                true => bytes.extend_from_slice(element.payload),
+                false => element.encode_in(&window, bytes),
             }
             Ok(())
         })
@@ -152,10 +149,11 @@ fn by_window(
     }
     let segment = store.seal(joined)?;
     let batches = buckets.into_iter().zip(ranges).map(|(bucket, range)| {
-        let ((window, shard, pane_index), (tally, _)) = bucket;
+        let ((window, shard, pane, _), (tally, _)) = bucket;
         Batch {
             shard,
-            pane_index,
+            pane_index: pane.map(|(index, _)| index),
+            is_late: pane.is_some_and(|(_, is_late)| is_late),
             first_window_end: window.max_timestamp(),
             window: Some(window),
             ..tally.batch(segment.slice(range))

@@ -1,8 +1,5 @@
 //! Key shards: the unit in which a keyed stage lends out its keys.
 
-use crate::Result;
-use crate::snapshot::{DAMAGED, Loader, Saved, Saver, saved_fields};
-
 /// Enough to keep every core of a large machine busy, and few enough that a set is one word.
 pub const SHARDS: usize = 64;
 
@@ -44,20 +41,9 @@ impl ShardId {
     }
 }
 
-impl Saved for ShardId {
-    fn save(&self, out: &mut Saver) {
-        out.put(&self.index());
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        Self::all().nth(from.take()?).ok_or(DAMAGED)
-    }
-}
-
+/// A bit for each shard.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct ShardSet(u64);
-
-saved_fields!(ShardSet { 0 });
+pub struct ShardSet(pub u64);
 
 impl ShardSet {
     pub fn insert(&mut self, shard: ShardId) {

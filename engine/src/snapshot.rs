@@ -1,240 +1,202 @@
-//! All that a stage holds, as a few bytes that point into segments. Segments never change, so
+//! All that a stage holds, as plain values that point into segments. Segments never change, so
 //! whoever stores snapshots need write each one only once.
 //!
-//! The order of the fields in each `Saved` is a stored format: see `docs/durability.md`.
+//! Running bundles are in a snapshot as waiting input. Each kind of stage fills in its own fields.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-
-use indexmap::IndexMap;
-
-use crate::encoding::{Reader, write};
-use crate::segment::{Extent, SegmentStore};
-use crate::{Error, Result};
-
-pub(crate) const DAMAGED: Error = Error::Snapshot("it is damaged");
+use crate::batch::Batch;
+use crate::segment::Extent;
+use crate::shard::ShardId;
+use crate::time::{EventTime, ProcessingTime};
+use crate::window::Window;
 
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
-    pub bytes: Vec<u8>,
-    /// Whole segments. The bytes name them by their places here.
+    pub watermarks: Watermarks,
+    /// The input of a stage without keys.
+    pub backlog: Vec<Pending>,
+    pub dropped_elements: u64,
+    pub dropped_timers: u64,
+    /// Input that waits to be in a checkpoint.
+    pub unstable_input: Vec<UnstableInput>,
+    pub side_input_gate: SideInputGate,
+    pub has_sent_impulse: bool,
+    pub test_stream: TestStream,
+    pub splittable: Splittable,
+    pub stateful: Stateful,
+    pub grouping: Grouping,
+    pub watch: Watch,
+}
+
+/// A stage's two watermarks. Neither ever goes back.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Watermarks {
+    pub input: EventTime,
+    pub output: EventTime,
+}
+
+/// A batch, and the time that it holds the output watermark at.
+#[derive(Debug, Clone)]
+pub struct Pending {
+    pub batch: Batch,
+    pub hold: EventTime,
+}
+
+/// A batch of a stage with keys, and how things stood when it came. Lateness is judged by that.
+#[derive(Debug, Clone)]
+pub struct Arrival {
+    pub batch: Batch,
+    pub watermark: EventTime,
+    pub output_watermark: EventTime,
+    pub at: ProcessingTime,
+}
+
+#[derive(Debug, Clone)]
+pub struct UnstableInput {
+    pub batches: Vec<Batch>,
+    /// The last watermark that came after them.
+    pub watermark: Option<EventTime>,
+}
+
+/// One sorted run of a table. Its index is in a segment, and names the others by their places.
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub index: Extent,
     pub segments: Vec<Extent>,
 }
 
-#[derive(Default)]
-pub struct Saver {
-    bytes: Vec<u8>,
-    segments: IndexMap<u64, Extent, hashbrown::DefaultHashBuilder>,
+#[derive(Debug, Clone, Default)]
+pub struct SideInputGate {
+    pub sides: Vec<SideInput>,
+    /// The main input's. The stage behind the gate may have been told less.
+    pub watermark: EventTime,
+    pub open: Vec<Window>,
+    pub waiting: Vec<Pending>,
 }
 
-pub struct Loader<'a> {
-    reader: Reader<'a>,
-    segments: &'a [Extent],
-    pub(crate) store: &'a SegmentStore,
+#[derive(Debug, Clone, Default)]
+pub struct SideInput {
+    pub watermark: EventTime,
+    pub unmapped: Vec<Window>,
+    pub blocked: Vec<BlockedWindow>,
+    pub version: u64,
+    pub rows: Vec<Run>,
+    /// Values that readers see, and that are not in the rows. Only a migration leaves any.
+    pub published: Vec<Batch>,
+    pub unpublished: Vec<Batch>,
 }
 
-impl Saver {
-    pub(crate) fn put(&mut self, value: &impl Saved) {
-        value.save(self);
-    }
-
-    /// Reads back as any collection.
-    pub(crate) fn put_all<'a, T: Saved + 'a>(&mut self, items: impl IntoIterator<Item = &'a T>) {
-        let items: Vec<&T> = items.into_iter().collect();
-        self.put(&items.len());
-        items.into_iter().for_each(|item| self.put(item));
-    }
-
-    /// Reads back as a `Vec<u8>`.
-    pub(crate) fn put_bytes(&mut self, bytes: &[u8]) {
-        write::length_prefixed(&mut self.bytes, bytes);
-    }
-
-    pub fn finish(self) -> Snapshot {
-        Snapshot {
-            bytes: self.bytes,
-            segments: self.segments.into_values().collect(),
-        }
-    }
+#[derive(Debug, Clone)]
+pub struct BlockedWindow {
+    pub main: Window,
+    pub side: Window,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(bytes: &'a [u8], segments: &'a [Extent], store: &'a SegmentStore) -> Self {
-        Self {
-            reader: Reader::new(bytes),
-            segments,
-            store,
-        }
-    }
-
-    pub(crate) fn take<T: Saved>(&mut self) -> Result<T> {
-        T::load(self)
-    }
-
-    /// A count, and then that many of what `item` reads.
-    pub(crate) fn take_each<T, C: FromIterator<T>>(
-        &mut self,
-        mut item: impl FnMut(&mut Self) -> Result<T>,
-    ) -> Result<C> {
-        (0..self.take::<usize>()?).map(|_| item(self)).collect()
-    }
-
-    pub(crate) fn take_bytes(&mut self) -> Result<&'a [u8]> {
-        self.reader.length_prefixed().map_err(|_| DAMAGED)
-    }
+#[derive(Debug, Clone, Default)]
+pub struct TestStream {
+    pub promised: EventTime,
+    pub steps_left: usize,
+    pub to_emit: Option<Vec<u8>>,
 }
 
-pub(crate) trait Saved: Sized {
-    fn save(&self, out: &mut Saver);
-    fn load(from: &mut Loader<'_>) -> Result<Self>;
+#[derive(Debug, Clone, Default)]
+pub struct Splittable {
+    pub resting: Vec<Resting>,
+    pub is_draining: bool,
+    pub to_truncate: Vec<Pending>,
 }
 
-/// Saves a struct as its fields, in the order given.
-macro_rules! saved_fields {
-    ($name:ident { $($field:tt),* }) => {
-        impl $crate::snapshot::Saved for $name {
-            fn save(&self, out: &mut $crate::snapshot::Saver) {
-                $(out.put(&self.$field);)*
-            }
-
-            fn load(from: &mut $crate::snapshot::Loader<'_>) -> $crate::Result<Self> {
-                Ok(Self { $($field: from.take()?),* })
-            }
-        }
-    };
-}
-pub(crate) use saved_fields;
-
-impl Saved for i64 {
-    fn save(&self, out: &mut Saver) {
-        write::varint(&mut out.bytes, *self);
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        from.reader.varint().map_err(|_| DAMAGED)
-    }
+#[derive(Debug, Clone)]
+pub struct Resting {
+    pub until: ProcessingTime,
+    pub residual: Pending,
 }
 
-impl Saved for u64 {
-    fn save(&self, out: &mut Saver) {
-        out.put(&(*self as i64));
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        Ok(from.take::<i64>()? as u64)
-    }
+#[derive(Debug, Clone, Default)]
+pub struct Stateful {
+    /// The names of the timer families that the shards' rows give by number.
+    pub families: Vec<String>,
+    pub shards: Vec<StatefulShard>,
 }
 
-impl Saved for usize {
-    fn save(&self, out: &mut Saver) {
-        out.put(&(*self as i64));
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        from.take::<i64>()?.try_into().map_err(|_| DAMAGED)
-    }
+#[derive(Debug, Clone, Default)]
+pub struct StatefulShard {
+    pub id: ShardId,
+    pub state: Vec<Run>,
+    pub timers: Timers,
+    pub settled: EventTime,
+    pub windows: Vec<Window>,
+    pub closed_windows: Vec<Window>,
+    pub inbox: Vec<Arrival>,
+    pub sorted: Vec<SortedElement>,
 }
 
-impl Saved for bool {
-    fn save(&self, out: &mut Saver) {
-        out.put(&i64::from(*self));
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        Ok(from.take::<i64>()? != 0)
-    }
+#[derive(Debug, Clone)]
+pub struct SortedElement {
+    pub timestamp: EventTime,
+    pub element: Extent,
 }
 
-impl Saved for Vec<u8> {
-    fn save(&self, out: &mut Saver) {
-        out.put_bytes(self);
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        Ok(from.take_bytes()?.to_vec())
-    }
+#[derive(Debug, Clone, Default)]
+pub struct Timers {
+    pub rows: Vec<Run>,
+    pub sets: u64,
+    /// Those that a running bundle was firing.
+    pub lent: Vec<TimerRow>,
 }
 
-impl Saved for Extent {
-    fn save(&self, out: &mut Saver) {
-        let segment = out.segments.entry(self.segment_number());
-        let place = segment.index();
-        segment.or_insert_with(|| self.whole_segment());
-        out.put(&(place, (self.range().start, self.len())));
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        let (place, (start, length)): (usize, (usize, usize)) = from.take()?;
-        let end = start.saturating_add(length);
-        let segment = from.segments.get(place).filter(|s| end <= s.len());
-        Ok(segment.ok_or(DAMAGED)?.slice(start..end))
-    }
+#[derive(Debug, Clone)]
+pub struct TimerRow {
+    pub name: Vec<u8>,
+    pub value: Vec<u8>,
 }
 
-impl<T: Saved> Saved for Option<T> {
-    fn save(&self, out: &mut Saver) {
-        out.put(&self.is_some());
-        self.iter().for_each(|value| out.put(value));
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        from.take::<bool>()?.then(|| from.take()).transpose()
-    }
+#[derive(Debug, Clone, Default)]
+pub struct Grouping {
+    pub shards: Vec<Partition>,
 }
 
-impl<T: Saved> Saved for std::sync::Arc<T> {
-    fn save(&self, out: &mut Saver) {
-        out.put(&**self);
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        from.take().map(Self::new)
-    }
+/// A shard of a grouping, or a part of one. It has either groups or parts.
+#[derive(Debug, Clone, Default)]
+pub struct Partition {
+    pub id: ShardId,
+    /// Of a whole shard.
+    pub settled: EventTime,
+    pub inbox: Vec<Arrival>,
+    pub groups: Option<FrozenGroups>,
+    pub parts: Vec<Partition>,
 }
 
-impl<A: Saved, B: Saved> Saved for (A, B) {
-    fn save(&self, out: &mut Saver) {
-        out.put(&self.0);
-        out.put(&self.1);
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        Ok((from.take()?, from.take()?))
-    }
+#[derive(Debug, Clone)]
+pub struct FrozenGroups {
+    pub records: Vec<Extent>,
+    pub pages: Vec<Extent>,
+    /// How things stood when they were frozen.
+    pub watermark: EventTime,
+    pub now: ProcessingTime,
+    pub synchronized: ProcessingTime,
+    /// What they wait for.
+    pub is_urgent: bool,
+    pub alarm: Option<EventTime>,
+    pub processing_deadline: Option<ProcessingTime>,
+    pub synchronized_deadline: Option<ProcessingTime>,
+    pub hold: Option<EventTime>,
+    pub count: usize,
+    pub bytes: usize,
 }
 
-macro_rules! saved_collection {
-    ($name:ident $(, $bound:path)?) => {
-        impl<T: Saved $(+ $bound)?> Saved for $name<T> {
-            fn save(&self, out: &mut Saver) {
-                out.put_all(self);
-            }
-
-            fn load(from: &mut Loader<'_>) -> Result<Self> {
-                from.take_each(Loader::take::<T>)
-            }
-        }
-    };
+#[derive(Debug, Clone, Default)]
+pub struct Watch {
+    pub inputs: Vec<WatchInput>,
+    pub numbered: i64,
+    pub dead_hashes: usize,
+    pub rows: Vec<Run>,
 }
-saved_collection!(Vec);
-saved_collection!(VecDeque);
-saved_collection!(BTreeSet, Ord);
 
-macro_rules! saved_map {
-    ($name:ident, $($bound:path),*) => {
-        impl<K: Saved $(+ $bound)*, V: Saved> Saved for $name<K, V> {
-            fn save(&self, out: &mut Saver) {
-                out.put(&self.len());
-                for (key, value) in self {
-                    out.put(key);
-                    out.put(value);
-                }
-            }
-
-            fn load(from: &mut Loader<'_>) -> Result<Self> {
-                from.take_each(Loader::take::<(K, V)>)
-            }
-        }
-    };
+#[derive(Debug, Clone)]
+pub struct WatchInput {
+    pub key: Vec<u8>,
+    pub number: i64,
+    pub cursor: Option<i64>,
+    pub greatest: Option<i64>,
+    pub hashes: usize,
 }
-saved_map!(BTreeMap, Ord);
-saved_map!(HashMap, Eq, std::hash::Hash);

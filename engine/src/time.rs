@@ -2,11 +2,6 @@
 
 use std::fmt;
 
-use crate::snapshot::saved_fields;
-
-saved_fields!(EventTime { 0 });
-saved_fields!(ProcessingTime { 0 });
-
 /// When something happened, according to the data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EventTime(i64);
@@ -23,7 +18,7 @@ impl EventTime {
         Self(millis.clamp(Self::MIN.0, Self::MAX.0))
     }
 
-    pub fn millis(self) -> i64 {
+    pub const fn millis(self) -> i64 {
         self.0
     }
 
@@ -35,6 +30,13 @@ impl EventTime {
     /// is true of every instant.
     pub fn is_passed_by(self, watermark: Self) -> bool {
         watermark > self || watermark == Self::MAX
+    }
+}
+
+/// Where every watermark starts.
+impl Default for EventTime {
+    fn default() -> Self {
+        Self::MIN
     }
 }
 
@@ -63,20 +65,47 @@ impl ProcessingTime {
     }
 }
 
-/// The two clocks of a job. They differ only under a TestStream.
+/// A value of the second watermark, synchronized processing time. Once a stage has it on an input,
+/// the stages upstream have done all that was due by `time`, and all that followed from the job's
+/// first `commits` commits. The job gives out values in which neither part ever goes back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Synchronized {
+    pub commits: u64,
+    pub time: ProcessingTime,
+}
+
+impl Default for Synchronized {
+    fn default() -> Self {
+        Self {
+            commits: 0,
+            time: ProcessingTime(i64::MIN),
+        }
+    }
+}
+
+impl Synchronized {
+    pub fn covers(self, other: Self) -> bool {
+        self.commits >= other.commits && self.time >= other.time
+    }
+}
+
+/// The clocks of a job. The first two differ only under a TestStream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Now {
     /// Paces the runner: resume delays and bundle sizes.
     pub wall: ProcessingTime,
     /// What triggers and timers see.
     pub processing: ProcessingTime,
+    /// How many commits the job has made, those before a restart or an update included.
+    pub commits: u64,
 }
 
 impl Now {
-    pub fn real(wall: ProcessingTime) -> Self {
-        Self {
-            wall,
-            processing: wall,
+    /// What synchronized processing time will be once all that is in hand has been done.
+    pub fn synchronized(self) -> Synchronized {
+        Synchronized {
+            commits: self.commits,
+            time: self.processing,
         }
     }
 
@@ -107,6 +136,7 @@ mod tests {
         let now = Now {
             wall: ProcessingTime(1_700_000_000_000),
             processing: ProcessingTime(5_000),
+            commits: 0,
         };
         assert_eq!(now.rebase(now.wall.plus(250)), ProcessingTime(5_250));
         assert_eq!(now.rebase(ProcessingTime(42_000)), ProcessingTime(42_000));

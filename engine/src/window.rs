@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::encoding::{Reader, write};
-use crate::snapshot::{Loader, Saved, Saver};
 use crate::time::EventTime;
 
 /// Windows sort by their maximum timestamp, which is the order in which they end.
@@ -74,6 +73,14 @@ impl Window {
         }
     }
 
+    /// What a custom window was made of.
+    pub fn custom_parts(&self) -> Option<(i64, &[u8])> {
+        match &self.kind {
+            Kind::Custom(encoded) => Some((self.max_millis, encoded)),
+            _ => None,
+        }
+    }
+
     #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
         match &self.kind {
@@ -95,34 +102,8 @@ impl Window {
     pub fn spellings(&self) -> impl Iterator<Item = Vec<u8>> {
         let mut wire = Vec::new();
         self.encode(&mut wire);
-        let bare = match &self.kind {
-            Kind::Custom(encoded) => Some(encoded.to_vec()),
-            _ => None,
-        };
+        let bare = self.custom_parts().map(|(_, encoded)| encoded.to_vec());
         [wire].into_iter().chain(bare)
-    }
-}
-
-impl Saved for Window {
-    fn save(&self, out: &mut Saver) {
-        out.put(&self.max_millis);
-        match &self.kind {
-            Kind::Global => out.put(&0usize),
-            Kind::Interval { start } => out.put(&(1usize, *start)),
-            Kind::Custom(encoded) => out.put(&(2usize, encoded.clone())),
-        }
-    }
-
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        let max_millis = from.take()?;
-        let kind = match from.take::<usize>()? {
-            0 => Kind::Global,
-            1 => Kind::Interval {
-                start: from.take()?,
-            },
-            _ => Kind::Custom(from.take()?),
-        };
-        Ok(Self { max_millis, kind })
     }
 }
 

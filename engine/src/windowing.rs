@@ -64,6 +64,8 @@ pub struct Windowing {
     pub evaluation: Evaluation,
     /// If set, a finished trigger stops firing but drops nothing: the rest is the window's last pane.
     pub outlives_trigger: bool,
+    /// What comes in an early pane leaves in one, however slow the stages between are.
+    pub keeps_panes_early: bool,
     pub accumulating: bool,
     pub lateness: AllowedLateness,
     pub timestamps: TimestampCombiner,
@@ -74,6 +76,7 @@ pub struct Windowing {
 impl Windowing {
     /// Whether a key and window can have more than one pane, whose order then matters.
     pub fn fires_repeatedly(&self) -> bool {
-        !self.trigger.waits_for_watermark() || self.lateness.millis > 0
+        !self.trigger.waits_for_watermark()
+            || self.lateness.millis > 0 && self.trigger != Trigger::Never
     }
 }

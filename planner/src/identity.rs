@@ -8,32 +8,57 @@ use crate::Result;
 use crate::coder_description::{describe, doubtful_key, state_parts};
 use crate::graph::{Graph, Step};
 
-#[derive(Debug, Clone, Default)]
-pub struct Identity {
+/// What a checkpoint calls a stage. Stages with one key are told apart by their order.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StageKey {
     /// The step whose state it keeps. An ordinary stage keeps only its input, which is known by
     /// the step that makes it. So the steps in such a stage can change freely.
-    pub(crate) step: String,
-    pub(crate) role: String,
+    pub step: String,
+    pub role: Role,
+    /// For each of its side inputs, the step that reads it.
+    pub side_readers: Vec<String>,
+}
+
+/// What a stage is to the step that it is known by.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    #[default]
+    Impulse,
+    TestStream,
+    Splittable,
+    Stateful,
+    Grouping,
+    Watch,
+    /// It reads an output of this part of the step. A lone output has no tag, since Java's changes
+    /// with the steps that come before it.
+    Reader {
+        urn: String,
+        tag: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Identity {
+    pub key: StageKey,
     pub(crate) input_coder: String,
     /// By name: the kind, and the coders.
     pub(crate) states: BTreeMap<String, (&'static str, String)>,
-    /// For each: the step that reads it, the step that makes it, and its coder.
-    pub(crate) side_inputs: Vec<[String; 3]>,
+    /// For each: the step that makes it, and its coder.
+    pub(crate) side_inputs: Vec<[String; 2]>,
     /// The coder of its keys, if that is known not to be deterministic.
     pub doubtful_key: Option<String>,
 }
 
 /// For each collection: the name of the step that makes it, and which of its outputs it is.
-pub struct Makers(HashMap<String, (String, String)>);
+pub struct Makers(HashMap<String, (String, Role)>);
 
 impl Makers {
     pub fn of(graph: &Graph<'_>) -> Self {
         let outputs = graph.steps.iter().flat_map(|step| {
             step.transform.outputs.iter().map(|(tag, collection)| {
-                // Java's tag for a lone output changes with the steps that come before it.
-                let role = match step.transform.outputs.len() {
-                    1 => format!("output of {}", step.urn()),
-                    _ => format!("output {tag} of {}", step.urn()),
+                let role = Role::Reader {
+                    urn: step.urn().to_owned(),
+                    tag: (step.transform.outputs.len() > 1).then(|| tag.clone()),
                 };
                 (collection.clone(), (step.name().to_owned(), role))
             })
@@ -50,13 +75,23 @@ impl Makers {
     ) -> Result<Identity> {
         let maker = |collection: &str| self.0.get(collection).cloned().unwrap_or_default();
         let coder_of = |id: &str| Ok(describe(&graph.coders, &graph.collection(id)?.coder_id));
-        let (step, role) = match input {
-            Some(input) if matches!(spec.kind, Kind::Ordinary) => maker(input),
-            _ => (steps[0].name().to_owned(), spec.kind.name().to_owned()),
+        let own = |role| (steps[0].name().to_owned(), role);
+        let (step, role) = match spec.kind {
+            Kind::Impulse => own(Role::Impulse),
+            Kind::TestStream(_) => own(Role::TestStream),
+            Kind::Ordinary => maker(input.unwrap_or_default()),
+            Kind::Splittable { .. } => own(Role::Splittable),
+            Kind::Stateful(_) => own(Role::Stateful),
+            Kind::Grouping(_) => own(Role::Grouping),
+            Kind::Watch(_) => own(Role::Watch),
         };
+        let side_readers = Vec::new();
         let mut identity = Identity {
-            step,
-            role,
+            key: StageKey {
+                step,
+                role,
+                side_readers,
+            },
             ..Identity::default()
         };
         if let Some(input) = input {
@@ -78,25 +113,10 @@ impl Makers {
         }
         for step in steps {
             for (_, side, _) in step.side_inputs() {
-                let side_input = [step.name().to_owned(), maker(side).0, coder_of(side)?];
-                identity.side_inputs.push(side_input);
+                identity.key.side_readers.push(step.name().to_owned());
+                identity.side_inputs.push([maker(side).0, coder_of(side)?]);
             }
         }
         Ok(identity)
-    }
-}
-
-impl Identity {
-    /// What a checkpoint calls the stage. Stages with one key are told apart by their order.
-    pub fn key(&self) -> String {
-        self.key_with(str::to_owned)
-    }
-
-    pub(crate) fn key_with(&self, rename: impl Fn(&str) -> String) -> String {
-        let mut key = format!("{} ({})", rename(&self.step), self.role);
-        for [reader, ..] in &self.side_inputs {
-            key += &format!(", with a side input of {}", rename(reader));
-        }
-        key
     }
 }

@@ -11,6 +11,7 @@ mod outline;
 mod passes;
 mod plan;
 mod questions;
+mod side_inputs;
 mod stages;
 mod state_values;
 mod strategy;
@@ -19,7 +20,7 @@ mod value_type;
 
 pub use environment::{Environment, EnvironmentId, Launch, Sdk};
 pub use error::{PlanError, Result};
-pub use identity::Identity;
+pub use identity::{Identity, Role, StageKey};
 pub use outline::{Outline, StageOutline, TransformOutline};
 pub use plan::{Plan, PlannedStage, Program};
 pub use update::Update;
@@ -41,6 +42,10 @@ pub struct Options {
     pub no_lifting: bool,
     /// Send each group as one element, however large.
     pub no_paging: bool,
+    /// Send every group in pages, however small.
+    pub page_all: bool,
+    /// The job has been accepted once, and is not to be refused now.
+    pub is_resumed: bool,
 }
 
 pub fn plan(pipeline: &Pipeline, options: Options) -> Result<Plan> {
@@ -49,6 +54,9 @@ pub fn plan(pipeline: &Pipeline, options: Options) -> Result<Plan> {
     passes::order::run(&mut graph)?;
     passes::reshuffle::run(&mut graph)?;
     passes::combine::run(&mut graph, options)?;
+    if !options.is_resumed {
+        passes::merging::run(&graph)?;
+    }
     passes::splittable::run(&mut graph)?;
     let clock_script = passes::test_stream::run(&mut graph)?;
     passes::flatten::run(&mut graph)?;

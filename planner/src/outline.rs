@@ -41,6 +41,8 @@ pub struct StageOutline {
     pub steps: Vec<String>,
     pub inputs: Vec<(StageId, Port)>,
     pub input_type: ValueType,
+    /// The user's name for each timer family.
+    pub timers: Vec<String>,
 }
 
 impl Outline {
@@ -52,6 +54,7 @@ impl Outline {
             is_keyed: stage.spec.kind.is_keyed(),
             steps: stage.steps.clone(),
             inputs: Vec::new(),
+            timers: stage.timer_names(),
             input_type: stage.input_type.clone(),
         });
         let mut stages: Vec<_> = stages.collect();

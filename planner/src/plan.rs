@@ -58,6 +58,18 @@ impl PlannedStage {
         Some(self.program(Purpose::Process)?.environment)
     }
 
+    /// For each timer family, without the prefix that Python and Java give it.
+    pub fn timer_names(&self) -> Vec<String> {
+        let Kind::Stateful(spec) = &self.spec.kind else {
+            return Vec::new();
+        };
+        let own = |name: &String| {
+            let bare = name.strip_prefix("ts-").or(name.strip_prefix("tfs-"));
+            bare.unwrap_or(name).to_owned()
+        };
+        spec.family_names.iter().map(own).collect()
+    }
+
     pub fn is_unbounded_source(&self) -> bool {
         matches!(self.spec.kind, Kind::Splittable { unbounded: true })
     }
@@ -112,11 +124,13 @@ impl fmt::Display for Plan {
             for route in stage.routes.iter() {
                 for consumer in &route.consumers {
                     let (to, port, layout) = (consumer.stage.0, consumer.port, consumer.layout);
-                    writeln!(
-                        f,
-                        "  -> {to} {port:?}, {layout:?}, {:?}",
-                        route.format.value
-                    )?;
+                    let traced = if consumer.needs_origin {
+                        ", traced"
+                    } else {
+                        ""
+                    };
+                    let shape = &route.format.value;
+                    writeln!(f, "  -> {to} {port:?}, {layout:?}, {shape:?}{traced}")?;
                 }
             }
             for program in stage

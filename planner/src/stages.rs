@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use fresnel_engine::batch::Layout;
 use fresnel_engine::encoding::{ElementFormat, Shape, ValueType};
 use fresnel_engine::large_group::LargeGroups;
 use fresnel_engine::output::{Consumer, Route};
@@ -15,6 +14,7 @@ use fresnel_engine::windowing::Merging;
 use fresnel_proto::pipeline::state_spec::Spec;
 use fresnel_proto::pipeline::{ParDoPayload, time_domain};
 use fresnel_proto::urn::coder::STATE_BACKED_ITERABLE;
+use fresnel_proto::urn::side_input::MULTIMAP;
 use fresnel_proto::urn::transform::*;
 
 use crate::descriptor::{ProgramBuilder, Wire};
@@ -23,6 +23,7 @@ use crate::graph::{Graph, Step};
 use crate::identity::Makers;
 use crate::passes::fusion::Fused;
 use crate::passes::watch;
+use crate::side_inputs::SideInputs;
 use crate::strategy::{self, Setting};
 use crate::{Options, Plan, PlannedStage, Program, Result, Sdk, questions, value_type};
 
@@ -30,6 +31,7 @@ struct Builder<'p> {
     graph: Graph<'p>,
     options: Options,
     makers: Makers,
+    side_inputs: SideInputs,
     /// The stages that read each collection from the runner.
     readers: HashMap<String, Vec<Consumer>>,
     /// What those stages can all take, should the collection be a grouping's.
@@ -41,11 +43,15 @@ struct Builder<'p> {
 }
 
 pub fn build(
-    graph: Graph<'_>,
+    mut graph: Graph<'_>,
     fused: &[Fused],
     options: Options,
     clock_script: Option<Vec<i64>>,
 ) -> Result<Plan> {
+    let is_scripted = clock_script.is_some();
+    let side_inputs = SideInputs::of(&mut graph, |graph, id| {
+        setting(graph, id, is_scripted, options)
+    })?;
     let streams = graph.steps.iter().filter(|step| step.urn() == TEST_STREAM);
     let groupings = graph.steps.iter().filter(|step| step.urn() == GROUP_BY_KEY);
     let own = graph.steps.iter().filter(|step| step.environment.is_none());
@@ -55,6 +61,7 @@ pub fn build(
         uncounted: own.flat_map(Step::outputs).cloned().collect(),
         large_groups: HashMap::new(),
         makers: Makers::of(&graph),
+        side_inputs,
         graph,
         options,
         readers: HashMap::new(),
@@ -81,6 +88,24 @@ pub fn build(
     })
 }
 
+fn setting(
+    graph: &mut Graph<'_>,
+    collection: &str,
+    is_scripted: bool,
+    options: Options,
+) -> Result<Setting> {
+    let declared = &graph.strategy(collection)?.environment_id;
+    let environment = graph
+        .environment(declared)
+        .or_else(|_| graph.any_environment());
+    Ok(Setting {
+        sdk: environment.map_or(Sdk::Other, |id| graph.environments[id.0].sdk),
+        unbounded: graph.is_unbounded(collection),
+        is_scripted,
+        options,
+    })
+}
+
 impl Builder<'_> {
     fn stage(&mut self, id: StageId, input: Option<&str>, steps: &[Step]) -> Result<PlannedStage> {
         let spec = self.spec(input, steps)?;
@@ -100,10 +125,16 @@ impl Builder<'_> {
             Some(input) => self.programs(id, &spec, input, steps, &outputs)?,
             None => Vec::new(),
         };
-        let main = input.map(|input| (input, Port::Main, spec.layout()));
+        let is_on_the_way = steps
+            .iter()
+            .any(|s| self.side_inputs.on_the_way.contains(&s.id));
+        let main = input.map(|input| (input, Port::Main, spec.layout(), is_on_the_way));
         let sides = steps.iter().flat_map(Step::side_inputs).enumerate();
-        let sides = sides.map(|(n, (_, input, _))| (input.as_str(), Port::Side(n), Layout::Values));
-        for (input, port, layout) in main.into_iter().chain(sides) {
+        let sides = sides.map(|(n, (_, input, _))| {
+            let (side, is_traced) = self.side_inputs.get(input, false);
+            (input.as_str(), Port::Side(n), side.layout(), is_traced)
+        });
+        for (input, port, layout, needs_origin) in Vec::from_iter(main.into_iter().chain(sides)) {
             let taken = self.large_groups_for(&spec, port, &steps[0]);
             let by_all = self.large_groups.entry(input.to_owned()).or_insert(taken);
             *by_all = taken.min(*by_all);
@@ -112,6 +143,7 @@ impl Builder<'_> {
                 stage: id,
                 port,
                 layout,
+                needs_origin,
             });
         }
         let mut names: Vec<String> = steps.iter().map(|s| s.name().to_owned()).collect();
@@ -136,16 +168,15 @@ impl Builder<'_> {
             None => root.output()?,
         };
         let format = Wire::of(&mut self.graph, collection)?.format;
-        let mut side_inputs = Vec::new();
-        for (_, side, _) in steps.iter().flat_map(Step::side_inputs) {
-            let format = Wire::of(&mut self.graph, side)?.format;
-            let setting = self.setting(side)?;
-            side_inputs.push(strategy::side_input(
-                self.graph.strategy(side)?,
-                format,
-                setting,
-            ));
-        }
+        let sides = steps.iter().flat_map(Step::side_inputs);
+        let side_inputs = sides.map(|(_, id, side)| {
+            let is_multimap = side
+                .access_pattern
+                .iter()
+                .any(|pattern| pattern.urn == MULTIMAP);
+            self.side_inputs.get(id, is_multimap).0
+        });
+        let side_inputs = side_inputs.collect();
         Ok(StageSpec {
             kind: self.kind(root, collection, &format)?,
             scripted: self.scripted.contains(collection),
@@ -165,11 +196,13 @@ impl Builder<'_> {
             (IMPULSE, _) => Kind::Impulse,
             (TEST_STREAM, _) => Kind::TestStream(root.script.clone()),
             (GROUP_BY_KEY, _) => {
-                let setting = self.setting(collection)?;
+                let is_scripted = !self.scripted.is_empty();
+                let setting = setting(&mut self.graph, collection, is_scripted, self.options)?;
                 let strategy = self.graph.strategy(collection)?;
                 Kind::Grouping(Arc::new(GroupingSpec {
                     windowing: strategy::windowing(strategy, format.window, setting)?,
                     large_groups: self.large_groups(root.output()?),
+                    origin: self.side_inputs.groupings.get(&root.id).copied(),
                 }))
             }
             (WATCH_DEDUPLICATE, _) => {
@@ -205,23 +238,11 @@ impl Builder<'_> {
             port,
         ) {
             _ if self.options.no_paging => LargeGroups::Inline,
+            (Some(_), Kind::Ordinary, Port::Main) if self.options.page_all => LargeGroups::AllPaged,
             (Some(Sdk::Go | Sdk::Java), Kind::Ordinary, Port::Main) => LargeGroups::Paged,
             (Some(_), Kind::Ordinary, Port::Main) => LargeGroups::PagedToFit,
             _ => LargeGroups::Inline,
         }
-    }
-
-    fn setting(&mut self, collection: &str) -> Result<Setting> {
-        let declared = &self.graph.strategy(collection)?.environment_id;
-        let environment = self
-            .graph
-            .environment(declared)
-            .or_else(|_| self.graph.any_environment());
-        Ok(Setting {
-            sdk: environment.map_or(Sdk::Other, |id| self.graph.environments[id.0].sdk),
-            unbounded: self.graph.is_unbounded(collection),
-            options: self.options,
-        })
     }
 
     fn stateful(&mut self, step: &Step, pardo: &ParDoPayload) -> Result<StatefulSpec> {
@@ -259,7 +280,6 @@ impl Builder<'_> {
             lateness: strategy::lateness(self.graph.strategy(step.main_input()?)?),
             time_sorted: pardo.requires_time_sorted_input,
             timers_fire_on_reaching: sdk == Some(Sdk::Python),
-            timers_outlive_input: sdk != Some(Sdk::Java),
         })
     }
 
@@ -299,7 +319,7 @@ impl Builder<'_> {
             programs.push(builder.run(input, &[truncate], &[truncated])?);
         }
         for (index, (_, side, proto)) in steps.iter().flat_map(Step::side_inputs).enumerate() {
-            if !spec.side_inputs[index].is_global {
+            if !spec.side_inputs[index].is_global() {
                 let collections = [input, side.as_str()];
                 let side_input = (index, proto);
                 programs.push(questions::map_windows(

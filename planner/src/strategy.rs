@@ -1,9 +1,6 @@
 //! Reads a windowing strategy into the engine's terms. The rules here are where the SDKs'
 //! declarations and the model's freedoms are settled; `docs/model.md` gives them in prose.
 
-use fresnel_engine::encoding::ElementFormat;
-use fresnel_engine::side_input::Refresh;
-use fresnel_engine::stage::SideInputSpec;
 use fresnel_engine::trigger::{Delay, Trigger};
 use fresnel_engine::window::WindowCoder;
 use fresnel_engine::windowing::{AllowedLateness, EmptyOnTimePane, Evaluation, Merging};
@@ -98,6 +95,8 @@ pub struct Setting {
     /// The SDK that declared the strategy.
     pub sdk: Sdk,
     pub unbounded: bool,
+    /// A TestStream moves the job's clock.
+    pub is_scripted: bool,
     pub options: Options,
 }
 
@@ -127,6 +126,8 @@ pub fn windowing(
         },
         // Go does not warn of a trigger that finishes, and its users expect a clock to lose nothing.
         outlives_trigger: bounded || setting.sdk == Sdk::Go && trigger.uses_processing_time(),
+        // A script waits for quiet before each step, so no slow stage decides anything.
+        keeps_panes_early: trigger.is_synchronized() && !setting.is_scripted,
         trigger,
         accumulating: strategy.accumulation_mode() == accumulation_mode::Enum::Accumulating,
         lateness: lateness(strategy),
@@ -139,29 +140,4 @@ pub fn windowing(
         empty_last_pane: strategy.closing_behavior() == closing_behavior::Enum::EmitAlways
             && !is_python,
     })
-}
-
-pub fn side_input(
-    strategy: &WindowingStrategy,
-    format: ElementFormat,
-    setting: Setting,
-) -> SideInputSpec {
-    let is_global = format.window == WindowCoder::Global;
-    let is_triggered = !trigger(strategy.trigger.as_ref()).waits_for_watermark();
-    let accumulating = strategy.accumulation_mode() == accumulation_mode::Enum::Accumulating;
-    // Python reads the discarded panes of a finite window as parts of one whole. Everywhere else
-    // a pane is the side input's new value.
-    let panes_are_parts =
-        !accumulating && setting.sdk == Sdk::Python && !(is_global && setting.unbounded);
-    let ready_early = is_triggered && setting.unbounded && !panes_are_parts;
-    SideInputSpec {
-        format,
-        is_global,
-        ready_early,
-        refresh: match () {
-            _ if accumulating => Refresh::LoneValue,
-            _ if ready_early => Refresh::Whole,
-            _ => Refresh::Append,
-        },
-    }
 }

@@ -1,11 +1,12 @@
 //! Matches the stages of a job's new code with those of its old, or says why that cannot be done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use fresnel_engine::large_group::LargeGroups;
 use fresnel_engine::stage::{GroupingSpec, Kind, Port, StageId, StatefulSpec};
 
 use crate::error::{InStep, refuse};
-use crate::{Plan, PlanError, PlannedStage, Result};
+use crate::{Plan, PlanError, PlannedStage, Result, StageKey};
 
 #[derive(Debug, Clone, Default)]
 pub struct Update {
@@ -23,13 +24,20 @@ impl Update {
         if let Some(unused) = self.renames.keys().find(is_unused) {
             refuse!("transform_name_mapping names '{unused}', which is not in the running job");
         }
-        let mut alike: BTreeMap<String, (Vec<usize>, Vec<usize>)> = BTreeMap::new();
+        let mut alike: BTreeMap<StageKey, (Vec<usize>, Vec<usize>)> = BTreeMap::new();
         for (index, was) in old.stages.iter().enumerate() {
-            let key = was.identity.key_with(|name| self.rename(name));
+            let mut key = was.identity.key.clone();
+            for name in key.side_readers.iter_mut().chain([&mut key.step]) {
+                *name = self.rename(name);
+            }
             alike.entry(key).or_default().0.push(index);
         }
         for (index, is) in new.stages.iter().enumerate() {
-            alike.entry(is.identity.key()).or_default().1.push(index);
+            alike
+                .entry(is.identity.key.clone())
+                .or_default()
+                .1
+                .push(index);
         }
         let mut heirs = vec![None; old.stages.len()];
         for (mut olds, mut news) in alike.into_values() {
@@ -59,7 +67,43 @@ impl Update {
             predecessors[heir] = Some(StageId(index));
         }
         check_new_side_inputs(new, &predecessors)?;
+        self.check_moved_steps(old, new, &predecessors)?;
         Ok(predecessors)
+    }
+
+    /// Elements wait between stages, so a step must stay on its side of each place where they do.
+    fn check_moved_steps(
+        &self,
+        old: &Plan,
+        new: &Plan,
+        predecessors: &[Option<StageId>],
+    ) -> Result<()> {
+        let were_in = hosts(old, |name| self.rename(name));
+        for (step, is_in) in hosts(new, str::to_owned) {
+            let heirs = is_in.iter().map(|index| Some(predecessors[*index]?.0));
+            let has_moved = |was_in: &&BTreeSet<_>| {
+                heirs.collect::<Option<BTreeSet<_>>>().as_ref() != Some(was_in)
+            };
+            let Some(was_in) = were_in.get(&step).filter(has_moved) else {
+                continue;
+            };
+            let (before, after) = (passes(old, was_in), passes(new, &is_in));
+            for (index, was) in predecessors.iter().enumerate() {
+                let how_often = match (was.map(|id| before[id.0]), after[index]) {
+                    (Some((true, false)), (false, true)) => "pass it twice",
+                    (Some((false, true)), (true, false)) => "never pass it",
+                    _ => continue,
+                };
+                return Err(PlanError::new(format!(
+                    "it has moved across '{}', where elements may be waiting. They would \
+                     {how_often}. Drain the job instead, or if that does no harm, give the step a \
+                     new name",
+                    new.stages[index].identity.key.step
+                )))
+                .in_step(&step);
+            }
+        }
+        Ok(())
     }
 
     /// The longest match wins. All that is inside a dropped composite has the empty name.
@@ -73,21 +117,21 @@ impl Update {
     }
 
     fn check_dropped(&self, was: &PlannedStage, new: &Plan) -> Result<()> {
-        let step = self.rename(&was.identity.step);
+        let step = self.rename(&was.identity.key.step);
         if step.is_empty() || self.rename(&was.name).is_empty() {
             return Ok(());
         }
-        let mut others = new.stages.iter().filter(|is| is.identity.step == step);
+        let mut others = new.stages.iter().filter(|is| is.identity.key.step == step);
         let kind = was.spec.kind.name();
-        let cause = match others.find(|is| is.identity.role == was.identity.role) {
+        let cause = match others.find(|is| is.identity.key.role == was.identity.key.role) {
             Some(is) if side_readers(is) != side_readers(was) => format!(
                 "the steps that read side inputs in its stage were {:?}, and are now {:?}",
                 side_readers(was),
                 side_readers(is)
             ),
-            None if step != was.identity.step => format!(
+            None if step != was.identity.key.step => format!(
                 "transform_name_mapping makes '{}' into '{step}', and the new code has no such step",
-                was.identity.step
+                was.identity.key.step
             ),
             None if !matches!(was.spec.kind, Kind::Ordinary) => format!(
                 "the running job has this {kind} step, and the new code does not. Give its new \
@@ -97,7 +141,7 @@ impl Update {
                 "in the running job the output of '{}' waits for this step, and the new code has \
                  no place for it. Give that step's new name in transform_name_mapping, or map \
                  this one to \"\" to drop what waits",
-                was.identity.step
+                was.identity.key.step
             ),
         };
         Err(PlanError::new(cause)).in_step(&was.name)
@@ -126,12 +170,15 @@ impl Update {
             )?;
         }
         let sides = old.side_inputs.iter().zip(&new.side_inputs).enumerate();
-        for (index, ([_, maker, coder], [reader, new_maker, new_coder])) in sides {
+        for (index, ([maker, coder], [new_maker, new_coder])) in sides {
+            let reader = &new.key.side_readers[index];
             let what = |part| format!("the {part} of a side input of '{reader}'");
             let format = |stage: &PlannedStage| stage.spec.side_inputs[index].format.clone();
             same(&what("source"), &self.rename(maker), new_maker)?;
             self.same_coder(&what("coder"), coder, new_coder)?;
             same(&what("encoding"), format(was), format(is))?;
+            let access = |stage: &PlannedStage| stage.spec.side_inputs[index].access();
+            same(&what("access"), access(was), access(is))?;
         }
         match (&was.spec.kind, &is.spec.kind) {
             (Kind::Grouping(old), Kind::Grouping(new)) => compare_groupings(old, new),
@@ -161,9 +208,42 @@ fn inside<'a>(name: &'a str, composite: &str) -> Option<&'a str> {
     (rest.is_empty() || rest.starts_with('/')).then_some(rest)
 }
 
-fn side_readers(stage: &PlannedStage) -> Vec<&String> {
-    let side_inputs = stage.identity.side_inputs.iter();
-    side_inputs.map(|[reader, ..]| reader).collect()
+fn side_readers(stage: &PlannedStage) -> &[String] {
+    &stage.identity.key.side_readers
+}
+
+/// By the name of each step, the stages that it is in.
+fn hosts(plan: &Plan, rename: impl Fn(&str) -> String) -> BTreeMap<String, BTreeSet<usize>> {
+    let mut hosts = BTreeMap::<_, BTreeSet<_>>::new();
+    for (index, stage) in plan.stages.iter().enumerate() {
+        for step in &stage.steps {
+            hosts.entry(rename(step)).or_default().insert(index);
+        }
+    }
+    hosts
+}
+
+/// For each stage: whether its waiting input has passed a step in `hosts`, and whether it will.
+fn passes(plan: &Plan, hosts: &BTreeSet<usize>) -> Vec<(bool, bool)> {
+    let readers = |index: usize| {
+        let consumers = plan.stages[index]
+            .routes
+            .iter()
+            .flat_map(|route| &route.consumers);
+        consumers
+            .filter(|c| c.port == Port::Main)
+            .map(|c| c.stage.0)
+    };
+    let mut passes = vec![(false, false); plan.stages.len()];
+    for index in 0..passes.len() {
+        if passes[index].0 || hosts.contains(&index) {
+            readers(index).for_each(|reader| passes[reader].0 = true);
+        }
+    }
+    for index in (0..passes.len()).rev() {
+        passes[index].1 = hosts.contains(&index) || readers(index).any(|reader| passes[reader].1);
+    }
+    passes
 }
 
 fn same<T: PartialEq + std::fmt::Debug>(what: &str, old: T, new: T) -> Result<()> {
@@ -174,11 +254,8 @@ fn same<T: PartialEq + std::fmt::Debug>(what: &str, old: T, new: T) -> Result<()
 }
 
 fn compare_groupings(old: &GroupingSpec, new: &GroupingSpec) -> Result<()> {
-    same(
-        "its paging of large groups",
-        old.large_groups,
-        new.large_groups,
-    )?;
+    let pages = |spec: &GroupingSpec| spec.large_groups != LargeGroups::Inline;
+    same("its paging of large groups", pages(old), pages(new))?;
     let (old, new) = (&old.windowing, &new.windowing);
     if !old.trigger.has_shape_of(&new.trigger) {
         same("its trigger", &old.trigger, &new.trigger)?;
@@ -211,7 +288,11 @@ fn check_new_side_inputs(new: &Plan, predecessors: &[Option<StageId>]) -> Result
                 && has_past[index]
                 && predecessors[reader].is_none()
             {
-                let [step, maker, _] = &new.stages[reader].identity.side_inputs[side];
+                let identity = &new.stages[reader].identity;
+                let (step, [maker, _]) = (
+                    &identity.key.side_readers[side],
+                    &identity.side_inputs[side],
+                );
                 return Err(PlanError::new(format!(
                     "its side input from '{maker}' is new, and would lack all that the running \
                      job has already emitted there"

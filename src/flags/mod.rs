@@ -12,9 +12,9 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use fresnel_actors::admission::Allowed;
-use fresnel_actors::durable::StateDir;
 use fresnel_actors::remote::Remote;
 use fresnel_engine::segment::Governor;
+use fresnel_storage::StateDir;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use fresnel_actors::durable::{FORMAT, RETENTION, StateDir};
+use fresnel_storage::{FORMAT, RETENTION, StateDir};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::entry::{Part, Rendered};

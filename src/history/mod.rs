@@ -6,9 +6,9 @@ mod entry;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use fresnel_actors::durable::StateDir;
 use fresnel_actors::job::{JobHandle, JobState, Transition};
 use fresnel_proto::job_api::MetricResults;
+use fresnel_storage::StateDir;
 use prost::Message;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout, timeout_at};

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use fresnel_actors::durable::{JobFolder, Record};
 use fresnel_actors::job::{Destination, JobState, Predecessor, Submission, abridge};
 use fresnel_actors::options::JobOptions;
 use fresnel_actors::registry::List;
 use fresnel_actors::remote::Remote;
-use fresnel_planner::{Outline, Plan, Update};
+use fresnel_planner::{Options, Outline, Plan, Update};
 use fresnel_proto::job_api::PrepareJobRequest;
 use fresnel_proto::pipeline::Pipeline;
+use fresnel_storage::{JobFolder, Record};
 use prost::Message;
 use tonic::Status;
 
@@ -42,7 +42,7 @@ impl JobApi {
                 (outline, Destination::Remote(handoff.map_err(abridged)?))
             }
             None => {
-                let (outline, plan) = plan(pipeline, &options).await?;
+                let (outline, plan) = plan(pipeline, options.for_planner()).await?;
                 let predecessor = match options.update() {
                     Some(update) => Some(self.predecessor(&name, &plan, &update).await?),
                     None => None,
@@ -70,7 +70,11 @@ impl JobApi {
                 Destination::Remote(remote.rejoin(record.remote_id.clone())),
             ),
             None => {
-                let (outline, plan) = plan(pipeline, &options).await?;
+                let for_planner = Options {
+                    is_resumed: true,
+                    ..options.for_planner()
+                };
+                let (outline, plan) = plan(pipeline, for_planner).await?;
                 (outline, Destination::Here(plan, None))
             }
         };
@@ -141,8 +145,7 @@ impl JobApi {
     }
 }
 
-async fn plan(pipeline: Pipeline, options: &JobOptions) -> Result<(Outline, Arc<Plan>), Status> {
-    let options = options.for_planner();
+async fn plan(pipeline: Pipeline, options: Options) -> Result<(Outline, Arc<Plan>), Status> {
     let planned = tokio::task::spawn_blocking(move || {
         let plan = fresnel_planner::plan(&pipeline, options);
         plan.map(|plan| (Outline::new(&pipeline, &plan), Arc::new(plan)))

@@ -10,6 +10,7 @@ import time
 import apache_beam as beam
 import grpc
 import pytest
+from apache_beam.metrics import Metrics
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from e2e.artifacts import staging
@@ -228,3 +229,32 @@ def test_a_bundle_is_finalized_only_once_a_checkpoint_has_it(site, tally, notes)
     tally.feed.close()
     assert outcome(site.job(id)) == "DONE"
     assert [pair for pair in notes.read() if pair[1] <= pair[0]] == []
+
+
+@pytest.mark.parametrize("how", ["sigterm", "update"])
+def test_the_last_finalizers_are_waited_for_or_reported(site, tally, notes, gate, how):
+    def finalize():
+        # Longer than the runner waits for running bundles.
+        time.sleep(1.5)
+        notes.write("slow")
+        if how == "sigterm":
+            gate.hold(None)
+
+    def acknowledge(_, finalizer=beam.DoFn.BundleFinalizerParam):
+        finalizer.register(finalize)
+        Metrics.counter("test", "acknowledged").inc()
+
+    def build(p):
+        _ = tally.feed.read(p) | beam.Reshuffle() | "Ack" >> beam.ParDo(acknowledge)
+
+    flags = ["--checkpointing_interval=3600000", "--job_name=acks"]
+    id = site.submit(build, *flags)
+    tally.feed.add([0])
+    assert eventually(lambda: committed(site.job(id), "acknowledged") == 1)
+    if how == "update":
+        site.submit(build, *flags, "--update")
+        assert end_of(site.job(id)) == "UPDATED"
+    else:
+        site.end(signal.SIGTERM)
+        assert "'Ack' committed, but the job stopped before" in site.log.read_text()
+    assert notes.read() == ["slow"]

@@ -11,17 +11,19 @@ import pytest
 from apache_beam.portability import common_urns
 from apache_beam.portability.api import beam_artifact_api_pb2 as artifacts
 from apache_beam.portability.api import beam_artifact_api_pb2_grpc as artifacts_rpc
+from apache_beam.portability.api import beam_fn_api_pb2 as fn_api
 from apache_beam.portability.api import beam_job_api_pb2 as job_api
 from apache_beam.portability.api import beam_runner_api_pb2 as model
 from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 from apache_beam.transforms.environments import AnyOfEnvironment
 
 from e2e.artifacts import staging
+from e2e.jobs import Client
 from e2e.notes import eventually
 from e2e.pool import serving_pool
 from e2e.processes import is_running
 from e2e.workers import BOOT, external_flags, process_flags, script
-from harness.server import free_port
+from harness.server import Server, binary, free_port
 
 
 def worker_pid(p):
@@ -214,3 +216,18 @@ def test_a_worker_command_that_cannot_start_is_explained(
     assert eventually(lambda: job.state() == "FAILED")
     assert cause in job.wait()
     assert client.is_healthy()
+
+
+def test_a_pool_in_dockers_virtual_machine_is_told_of_its_host(monkeypatch):
+    told = []
+
+    def refuse(_, request, __):
+        told.append(request.control_endpoint.url)
+        return fn_api.StartWorkerResponse(error="only listening")
+
+    monkeypatch.setattr(BeamFnExternalWorkerPoolServicer, "StartWorker", refuse)
+    in_vm = {"BEAM_WORKER_POOL_IN_DOCKER_VM": "1"}
+    with Server(binary(), environment=in_vm) as server, serving_pool() as port:
+        job = Client(server.endpoint).submit(worker_pid, *external_flags(port))
+        assert "only listening" in job.wait()
+    assert told == [f"host.docker.internal:{server.port}"]

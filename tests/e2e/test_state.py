@@ -1,6 +1,7 @@
 """User state: its kinds, its scope, and when a stateful step gets its input."""
 
 import apache_beam as beam
+import grpc
 import pytest
 from apache_beam.coders import BytesCoder, VarIntCoder
 from apache_beam.testing.test_stream import TestStream as Stream
@@ -161,3 +162,25 @@ def test_group_into_batches(client):
     batches = client.outputs(build)
     assert sorted(map(len, batches)) == [1, 3, 3]
     assert sorted(n for batch in batches for n in batch) == list(range(7))
+
+
+def test_state_straight_after_sessions_is_refused_and_after_their_grouping_is_not(
+    client,
+):
+    class Count(beam.DoFn):
+        SEEN = userstate.CombiningValueStateSpec("seen", sum)
+
+        def process(self, _, seen=beam.DoFn.StateParam(SEEN)):
+            seen.add(1)
+            yield seen.read()
+
+    def sessions(p):
+        pairs = p | beam.Create([("k", 1), ("k", 2)])
+        return pairs | beam.WindowInto(beam.window.Sessions(10))
+
+    def tally(pairs):
+        return pairs | "Tally" >> beam.ParDo(Count())
+
+    with pytest.raises(grpc.RpcError, match=r"Tally.*does not merge state"):
+        client.submit(lambda p: tally(sessions(p)))
+    assert client.outputs(lambda p: tally(sessions(p) | beam.GroupByKey())) == [1]

@@ -1,12 +1,16 @@
 """Timers in event time and in processing time."""
 
 import apache_beam as beam
+import pytest
 from apache_beam.coders import VarIntCoder
 from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms import userstate, window
+from apache_beam.transforms.deduplicate import Deduplicate
+from apache_beam.transforms.periodicsequence import PeriodicImpulse
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.utils.timestamp import Timestamp
 
+from e2e.following import await_message, committed, end_of
 from e2e.sources import Poll
 
 Timer = beam.DoFn.TimerParam
@@ -147,3 +151,98 @@ def test_a_processing_time_timer_fires_by_the_real_clock(client, notes):
     job = client.submit(build, "--streaming")
     assert notes.await_count() == ["due"]
     assert job.wait() == "DONE"
+
+
+class Throttle(beam.DoFn):
+    """Lets one element out at each firing, and never stops setting its timer."""
+
+    QUEUE = userstate.BagStateSpec("queue", VarIntCoder())
+    NEXT = userstate.TimerSpec("next", TimeDomain.REAL_TIME)
+
+    def __init__(self, first_delay, delay):
+        self.first_delay, self.delay = first_delay, delay
+
+    def process(self, pair, queue=beam.DoFn.StateParam(QUEUE), timer=Timer(NEXT)):
+        queue.add(pair[1])
+        timer.set(Timestamp.now() + self.first_delay)
+
+    @userstate.on_timer(NEXT)
+    def release(self, queue=beam.DoFn.StateParam(QUEUE), timer=Timer(NEXT)):
+        first, *rest = sorted(queue.read())
+        queue.clear()
+        for number in rest:
+            queue.add(number)
+        timer.set(Timestamp.now() + self.delay)
+        yield first
+
+
+def keyed(numbers):
+    pairs = beam.Map(lambda n: window.TimestampedValue(("k", n), n))
+    return numbers | pairs.with_output_types(tuple[str, int])
+
+
+@pytest.mark.parametrize("windows", [window.GlobalWindows(), window.FixedWindows(10)])
+def test_a_throttle_empties_its_queue_after_the_end_of_input(client, notes, windows):
+    def build(p):
+        pairs = keyed(p | beam.Create([1, 2, 3])) | beam.WindowInto(windows)
+        released = pairs | "Throttle" >> beam.ParDo(Throttle(3600, 0.05))
+        groups = released | "All" >> beam.WindowInto(window.GlobalWindows())
+        _ = groups | beam.combiners.ToList() | beam.Map(sorted) | beam.Map(notes.write)
+
+    job = client.submit(build)
+    assert job.wait() == "DONE"
+    assert notes.read() == [[1, 2, 3]]
+    assert committed(job, "dropped_timers") == 1
+
+
+def test_a_buffer_is_flushed_when_its_window_expires_in_mid_stream(client, notes):
+    def build(p):
+        source = Poll(lambda n: [n], until=lambda _: len(notes.read()) >= 2)
+        pairs = keyed(p | beam.Impulse() | beam.ParDo(source))
+        pairs |= beam.WindowInto(window.FixedWindows(1))
+        _ = pairs | beam.ParDo(Throttle(3600, 3600)) | beam.Map(notes.write)
+
+    assert client.submit(build, "--streaming").wait() == "DONE"
+    assert {0, 1} <= set(notes.read())
+
+
+def test_bounded_input_does_not_wait_for_a_distant_timer(client):
+    def build(p):
+        letters = p | beam.Create(list("aab"))
+        return letters | Deduplicate(processing_time_duration=3600)
+
+    assert client.outputs(build) == ["a", "b"]
+
+
+def test_a_job_that_waits_for_a_timer_says_which(client):
+    def build(p):
+        _ = keyed(p | beam.Create([1, 2])) | "Slow" >> beam.ParDo(Throttle(3600, 3600))
+
+    job = client.submit(build)
+    importance, text = await_message(job, "timer 'next'")
+    job.cancel()
+    assert importance == "WARNING"
+    assert "'Slow'" in text
+
+
+@pytest.mark.parametrize("seconds", [0.05, 3600])
+def test_a_drain_ends_despite_a_heartbeat(client, notes, seconds):
+    class Heartbeat(beam.DoFn):
+        BEAT = userstate.TimerSpec("beat", TimeDomain.REAL_TIME)
+
+        def process(self, _, beat=Timer(BEAT)):
+            self.ring(beat)
+
+        @userstate.on_timer(BEAT)
+        def ring(self, beat=Timer(BEAT)):
+            beat.set(Timestamp.now() + seconds)
+            notes.write("beat")
+
+    def build(p):
+        ticks = p | PeriodicImpulse(fire_interval=0.1) | beam.Map(lambda _: 0)
+        _ = keyed(ticks) | beam.ParDo(Heartbeat())
+
+    job = client.submit(build, "--streaming")
+    notes.await_count()
+    job.drain()
+    assert end_of(job) == "DRAINED"

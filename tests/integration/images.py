@@ -23,15 +23,15 @@ WORD_COUNTS = {"lens": 3, "prism": 2, "mirror": 1}
 SDK_TEXTS = {
     "/words": WORDS,
     # The SDKs' Go code panics when it cannot look its user up.
-    "/etc/passwd": "root:x:0:0::/tmp:/boot\n",
-    "/tmp/.keep": "",
+    "/etc/passwd": "root:x:0:0::/tmp:/boot\nworker:x:4242:0::/tmp:/boot\n",
 }
 UNUSED_IN_STANDARD_LIBRARY = re.compile(r"site-packages|test|idlelib|config-.*")
 
 
-def go_image(podman: Podman, name: str, boot: Path) -> str:
+def go_image(podman: Podman, name: str, boot: Path, user: int = 0) -> str:
     """An image that runs the Go SDK's boot program."""
-    return _image(podman, name, {"/boot": boot}, SDK_TEXTS, ['ENTRYPOINT ["/boot"]'])
+    settings = ['ENTRYPOINT ["/boot"]', f"USER {user}", "WORKDIR /tmp"]
+    return _image(podman, name, {"/boot": boot}, SDK_TEXTS, settings)
 
 
 def python_image(podman: Podman, name: str, boot: Path) -> str:
@@ -79,6 +79,9 @@ def _image(
         with tarfile.open(archive.name, "w", dereference=True) as tar:
             for path, file in files.items():
                 tar.add(file, path)
+            temporary = tarfile.TarInfo("tmp")
+            temporary.type, temporary.mode = tarfile.DIRTYPE, 0o1777
+            tar.addfile(temporary)
             for path, text in texts.items():
                 entry = tarfile.TarInfo(path.lstrip("/"))
                 entry.size = len(text.encode())

@@ -1,6 +1,7 @@
 """Workers in real containers, started through the Docker Engine API."""
 
 import json
+import socket
 import subprocess
 from contextlib import ExitStack, suppress
 from ipaddress import ip_interface
@@ -26,6 +27,7 @@ PYTHON_SDK = GO_SDK.removesuffix("go") + "python"
 GATEWAY = ip_interface("198.51.100.1/24")
 # Ample for a failure that is noticed, but less than a runner waits for a silent worker.
 FAILURE_SECONDS = 45
+TLS_HANDSHAKE = b"\x16\x03"
 
 
 @pytest.fixture(scope="module")
@@ -241,3 +243,40 @@ def test_container_on_a_bridge_network_reaches_the_server(
     (own,) = (address for address in addresses if address in GATEWAY.network)
     assert own != GATEWAY
     assert_no_container_is_left(podman, server)
+
+
+def test_a_container_on_the_hosts_network_may_have_an_account_of_its_own(
+    podman, server, census, network
+):
+    with network.left():
+        boot = go_program(f"{GO_SDK}/container")
+    image = go_image(podman, "localhost/go-worker:unprivileged", boot, user=4242)
+    assert counts_of(census(server, image, "words")) == WORD_COUNTS
+
+
+def test_googles_credentials_are_mounted(
+    podman, start_server, docker_host, census, tmp_path
+):
+    (tmp_path / "key.json").write_text("open sesame\n")
+    key = {"GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "key.json")}
+    server = start_server(environment=docker_host | key)
+    script = 'read words < "$GOOGLE_APPLICATION_CREDENTIALS"; echo "$words"; exit 3'
+    image = script_image(podman, "localhost/reader:test", script)
+    assert "open sesame" in failure_of(census(server, image, "words"))
+
+
+def test_docker_tls_verify_makes_the_server_speak_tls(start_server, census, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
+    new = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    subprocess.run(["openssl", *new, "-keyout", key, "-out", certificate], check=True)
+    (tmp_path / "ca.pem").write_bytes(certificate.read_bytes())
+    with socket.create_server(("127.0.0.1", 0)) as engine:
+        settings = {
+            "DOCKER_HOST": f"tcp://127.0.0.1:{engine.getsockname()[1]}",
+            "DOCKER_TLS_VERIFY": "1",
+            "DOCKER_CERT_PATH": str(tmp_path),
+        }
+        census(start_server(environment=settings), "localhost/any", "words")
+        engine.settimeout(FAILURE_SECONDS)
+        with engine.accept()[0] as connection:
+            assert connection.recv(2) == TLS_HANDSHAKE

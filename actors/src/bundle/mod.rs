@@ -233,7 +233,7 @@ async fn run(
             ..result
         }),
         elements: output.elements_written(),
-        deliveries: output.finish(),
+        deliveries: output.finish()?,
         metrics,
         finalizer: response.requires_finalization.then_some(finalizer),
         gain,

@@ -138,8 +138,11 @@ impl BundleState {
     }
 
     fn read_group(&self, name: &[u8], operation: Operation<'_>) -> Result<Page> {
-        let mut groups = self.large_groups.iter().flat_map(|groups| groups.iter());
-        match (groups.find(|group| group.token() == name), operation) {
+        let mut groups = self.large_groups.iter();
+        match (
+            groups.find_map(|each| LargeGroup::find(each, name)),
+            operation,
+        ) {
             (Some(group), Operation::Get { token }) => group.page(token),
             _ => Err(Error::Protocol(
                 "it asked for an iterable that it was not sent",

@@ -13,9 +13,9 @@ use tonic::{Request, Response, Status};
 
 use super::FnApi;
 use super::streams::Outbound;
-use crate::artifacts::Content;
 use crate::options::Key;
 use crate::worker::Service;
+use fresnel_storage::artifacts::Content;
 
 /// Well under the 4 MiB that a gRPC client takes by default.
 const ARTIFACT_CHUNK_BYTES: usize = 1 << 20;

@@ -12,10 +12,10 @@ use fresnel_planner::Plan;
 use tokio_util::sync::CancellationToken;
 
 use super::{Failure, Job, Log, News};
-use crate::artifacts::Artifacts;
-use crate::durable::{Cut, JobFolder};
 use crate::options::JobOptions;
 use crate::runtime::Runtime;
+use fresnel_storage::artifacts::Artifacts;
+use fresnel_storage::{Cut, JobFolder};
 
 pub(crate) struct JobContext {
     pub id: String,

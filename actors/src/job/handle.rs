@@ -13,11 +13,11 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Destination, Entry, Job, JobState, Log, Phase, Transition};
-use crate::artifacts::Artifacts;
 use crate::manager::{Goal, Handover, Observe};
 use crate::metrics::Totals;
 use crate::observation::Observation;
 use crate::options::JobOptions;
+use fresnel_storage::artifacts::Artifacts;
 
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 #[error("The job was lost to a fault in Fresnel; the server's log has the details.")]

@@ -11,10 +11,10 @@ use fresnel_proto::urn::metric::{PTRANSFORM, USER_PREFIX};
 
 use super::context::unusable;
 use super::{Failure, JobContext, JobHandle};
-use crate::durable::{Cut, JobFolder, Record, SavedStage};
 use crate::manager::Start;
 use crate::remote::Handoff;
 use crate::runtime::Runtime;
+use fresnel_storage::{Cut, JobFolder, Record, SavedStage};
 
 const GONE: &str = "The running job ended before it could be updated.";
 
@@ -42,7 +42,7 @@ pub(super) async fn resume(mut job: JobContext, record: Record) -> Result<Launch
             tracing::warn!(job = job.id, "{text}");
             job.warn(None, text);
         };
-        let checkpoint = folder.read_checkpoint(&job.store, say)?;
+        let checkpoint = folder.read_checkpoint(&job.plan, &job.store, say)?;
         say(match &checkpoint {
             Some((number, _)) => format!("The job has resumed from checkpoint {number}."),
             None => "The job has resumed from its start, since it had no checkpoint.".to_owned(),
@@ -54,7 +54,7 @@ pub(super) async fn resume(mut job: JobContext, record: Record) -> Result<Launch
 
 fn start(job: JobContext, cut: Option<Cut>) -> Result<Launched, Failure> {
     let start = match &cut {
-        Some(cut) => Start::from(cut, &job)?,
+        Some(cut) => Start::from(cut.clone(), &job)?,
         None => Start::fresh(&job),
     };
     let metrics = cut.unwrap_or_default().metrics;
@@ -123,7 +123,7 @@ fn inherit(mut cut: Cut, old: &Predecessor, job: &JobContext) -> Cut {
     let stages = heirs.map(|(predecessor, heir)| {
         let saved = predecessor.and_then(|id| cut.stages.get_mut(id.0));
         SavedStage {
-            key: heir.identity.key(),
+            key: heir.identity.key.clone(),
             ..saved.map(std::mem::take).unwrap_or_default()
         }
     });

@@ -25,8 +25,6 @@ pub use self::handle::{Gone, JobHandle};
 use self::journal::Journal;
 pub use self::journal::{Entry, Level, Log, Transition};
 pub use self::launch::Predecessor;
-use crate::artifacts::Artifacts;
-use crate::durable::{JobFolder, Record};
 pub use crate::failure::{Failure, abridge};
 use crate::manager::{self, ElementManager};
 use crate::metrics::{JobMetrics, Reading};
@@ -36,6 +34,8 @@ use crate::registry::{JobEnded, JobRegistry};
 use crate::remote::{Handoff, Wish};
 use crate::runtime::Runtime;
 pub use fresnel_proto::job_api::job_state::Enum as JobState;
+use fresnel_storage::artifacts::Artifacts;
+use fresnel_storage::{JobFolder, Record};
 
 /// A client that has neither run nor cancelled its job by now has gone away.
 const PREPARED_JOB_LIFETIME: Duration = Duration::from_secs(3600);

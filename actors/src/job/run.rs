@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::launch::{self, Launched};
 use super::{Destination, Ending, Failure, Job, JobContext, JobState, Log, Phase};
-use crate::durable::Record;
 use crate::manager::{ElementManager, Start};
 use crate::options::Key;
+use fresnel_storage::Record;
 
 impl Job {
     /// Does nothing to a job that has been run or cancelled.

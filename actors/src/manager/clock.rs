@@ -31,7 +31,11 @@ impl Clock {
         // One step more ends the streams.
         let script = script.map(|script| script.iter().copied().chain([0]).collect());
         Self {
-            now: Now { wall, processing },
+            now: Now {
+                wall,
+                processing,
+                commits: 0,
+            },
             flows,
             jumps: !flows || !is_real,
             script: script.unwrap_or_default(),
@@ -41,7 +45,8 @@ impl Clock {
     }
 
     /// Goes on from where a checkpoint left off.
-    pub fn resume(&mut self, processing: ProcessingTime, steps_left: usize) {
+    pub fn resume(&mut self, processing: ProcessingTime, steps_left: usize, commits: u64) {
+        self.now.commits = commits;
         self.now.processing = self.now.processing.max(processing);
         self.script
             .drain(..self.script.len().saturating_sub(steps_left));
@@ -55,8 +60,8 @@ impl Clock {
         self.now
     }
 
-    pub fn flows(&self) -> bool {
-        self.flows
+    pub fn count_commit(&mut self) {
+        self.now.commits += 1;
     }
 
     /// Neither clock goes back, whatever the system's does.

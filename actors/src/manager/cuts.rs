@@ -4,7 +4,7 @@
 //! behind all that has been committed and ahead of all that has not. One cut is in hand at a time.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use fresnel_engine::segment::SegmentStore;
@@ -15,14 +15,19 @@ use tokio::sync::oneshot;
 use super::slots::Pause;
 use super::{ElementManager, PANICKED};
 use crate::bundle::Finalizer;
-use crate::durable::{Cut, Position, SavedStage};
 use crate::failure::Failure;
 use crate::job::{Ending, News};
 use crate::stage::{Input, Save};
+use fresnel_storage::{Cut, Position, SavedStage};
 
 /// How long running bundles get to end, so that they need not run again.
 const UPDATE_PATIENCE: Duration = Duration::from_secs(5);
 const SUSPEND_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How long after it was asked for the job may still be finalizing bundles. The server stops its
+/// workers four seconds after a signal.
+const UPDATE_FINALIZING: Duration = Duration::from_secs(120);
+const SUSPEND_FINALIZING: Duration = Duration::from_millis(3400);
 
 #[derive(Message)]
 #[rtype("()")]
@@ -51,6 +56,9 @@ pub struct Cuts {
     pub is_suspending: bool,
     /// Of bundles whose commits are in no checkpoint yet.
     finalizers: Vec<(StageId, Finalizer)>,
+    /// Once the last cut is safe: how the job ends, when its bundles have been finalized.
+    pub ending: Option<Ending>,
+    finalizing_until: Option<Instant>,
     /// The commit of the last checkpoint, and whether the job was draining.
     saved: Option<(u64, bool)>,
 }
@@ -169,20 +177,25 @@ impl ElementManager {
         ending: Option<Ending>,
         context: &mut Context<Self>,
     ) {
+        for (stage, finalizer) in finalizers {
+            self.finalize(stage, finalizer, context);
+        }
         if let Some(ending) = ending {
             if let (Ending::Updated, Some(folder)) = (&ending, &self.job.folder) {
                 folder.forget();
             }
-            let finalized = join_all(finalizers.into_iter().map(|(_, each)| each.run()));
-            let finalized = tokio::time::timeout(SUSPEND_PATIENCE, finalized).into_actor(self);
-            context.spawn(finalized.map(|_, manager, context| manager.end(ending, context)));
+            self.cuts.ending = Some(ending.clone());
+            let left = self
+                .cuts
+                .finalizing_until
+                .map(|at| at.duration_since(Instant::now()));
+            context.run_later(left.unwrap_or_default(), |manager, context| {
+                manager.end(ending, context)
+            });
             return;
         }
         self.cuts.in_hand = None;
         self.cuts.saved = Some((position.commit, position.is_draining));
-        for (stage, finalizer) in finalizers {
-            self.finalize(stage, finalizer, context);
-        }
         for (index, stage) in self.job.plan.stages.iter().enumerate() {
             if stage.spec.needs_stable_input {
                 let durable = Input::Signal(Signal::Durable);
@@ -208,8 +221,8 @@ impl ElementManager {
             {
                 let snapshot = snapshot.map_err(|_| Failure::new(&stage.steps, PANICKED))?;
                 stages.push(SavedStage {
-                    key: stage.identity.key(),
-                    snapshot: snapshot.map_err(|error| Failure::new(&stage.steps, error))?,
+                    key: stage.identity.key.clone(),
+                    snapshot: Some(snapshot.map_err(|error| Failure::new(&stage.steps, error))?),
                     counts,
                 });
             }
@@ -226,10 +239,14 @@ impl Handler<Goal> for ElementManager {
     type Result = ();
 
     fn handle(&mut self, goal: Goal, context: &mut Context<Self>) {
-        let patience = match goal {
-            Goal::Update(_) => UPDATE_PATIENCE,
-            _ => SUSPEND_PATIENCE,
+        let (patience, finalizing) = match goal {
+            Goal::Update(_) => (UPDATE_PATIENCE, UPDATE_FINALIZING),
+            _ => (SUSPEND_PATIENCE, SUSPEND_FINALIZING),
         };
+        self.cuts.finalizing_until = Some(Instant::now() + finalizing);
+        if let Some(ending) = self.cuts.ending.clone() {
+            context.run_later(finalizing, |manager, context| manager.end(ending, context));
+        }
         self.cuts.is_suspending |= matches!(goal, Goal::Suspend);
         self.cuts.wanted.push_back(goal);
         self.cuts.is_out_of_patience = false;

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use fresnel_engine::stage::{Port, Signal, StageId, Status};
-use fresnel_engine::time::{EventTime, ProcessingTime};
+use fresnel_engine::stage::{Kind, Port, Signal, StageId, Status};
+use fresnel_engine::time::{EventTime, Synchronized};
 use fresnel_planner::Plan;
 
 use crate::stage::Input;
@@ -18,6 +18,10 @@ pub struct Ledger {
     unanswered: usize,
     /// Stages whose output watermark has not reached the end of time.
     unfinished: usize,
+    /// Where synchronized processing time starts from: the latest value given out.
+    synchronized: Synchronized,
+    /// The inputs that get it.
+    synchronized_inlets: Vec<(StageId, Port)>,
 }
 
 #[derive(Default)]
@@ -26,8 +30,8 @@ struct Account {
     outbox: Vec<Input>,
     unanswered: usize,
     running: usize,
-    /// The last synchronized processing time that it was sent.
-    synchronized: Option<ProcessingTime>,
+    /// Its work holds synchronized processing time. Others pass on the latest value at once.
+    holds_synchronized: bool,
     /// The main input first, and then each side input.
     inlets: Vec<Inlet>,
     outlets: Vec<(StageId, Port)>,
@@ -36,7 +40,8 @@ struct Account {
 struct Inlet {
     feeders: Vec<StageId>,
     watermark: EventTime,
-    is_withheld: bool,
+    /// Absent if nothing here or downstream needs it.
+    synchronized: Option<Synchronized>,
 }
 
 fn inlet_of(port: Port) -> usize {
@@ -53,7 +58,7 @@ impl Ledger {
             let inlet = |_| Inlet {
                 feeders: Vec::new(),
                 watermark: EventTime::MIN,
-                is_withheld: false,
+                synchronized: None,
             };
             let consumers = stage.routes.iter().flat_map(|route| &route.consumers);
             accounts.push(Account {
@@ -73,7 +78,10 @@ impl Ledger {
             unanswered: 0,
             unfinished: accounts.len(),
             accounts,
+            synchronized: Synchronized::default(),
+            synchronized_inlets: Vec::new(),
         };
+        ledger.plan_synchronizing(plan);
         // An input that nothing feeds, such as an empty flatten, is complete from the start.
         for (index, stage) in plan.stages.iter().enumerate() {
             let sides = (0..stage.spec.side_inputs.len()).map(Port::Side);
@@ -92,11 +100,6 @@ impl Ledger {
         &self.accounts[stage.0].inlets[inlet_of(port)].feeders
     }
 
-    pub fn all_feeders(&self, stage: StageId) -> impl Iterator<Item = StageId> {
-        let inlets = self.accounts[stage.0].inlets.iter();
-        inlets.flat_map(|inlet| inlet.feeders.iter().copied())
-    }
-
     pub fn consumers(&self, stage: StageId) -> impl Iterator<Item = StageId> {
         self.accounts[stage.0].outlets.iter().map(|(id, _)| *id)
     }
@@ -111,13 +114,64 @@ impl Ledger {
         self.poke(stage);
     }
 
-    pub fn synchronize(&mut self, stage: StageId, time: ProcessingTime) {
-        self.accounts[stage.0].synchronized = Some(time);
-        self.send(stage, Input::Signal(Signal::Synchronized(time)));
+    /// Synchronized processing time is held by the work that follows from a stream or from a clock.
+    /// An unbounded source always has work, and a bounded one may have for as long as it likes.
+    fn plan_synchronizing(&mut self, plan: &Plan) {
+        let mut is_fed = vec![false; plan.stages.len()];
+        for (index, stage) in plan.stages.iter().enumerate() {
+            let is_source = stage.is_unbounded_source() && !is_fed[index]
+                || matches!(stage.spec.kind, Kind::TestStream(_));
+            let holds = is_fed[index] || stage.spec.kind.keeps_processing_time();
+            self.accounts[index].holds_synchronized = holds;
+            for (consumer, port) in &self.accounts[index].outlets {
+                is_fed[consumer.0] |= *port == Port::Main && (holds || is_source);
+            }
+        }
+        for (index, stage) in plan.stages.iter().enumerate().rev() {
+            let account = &self.accounts[index];
+            let mut outlets = account.outlets.iter();
+            let is_needed = outlets.any(|(id, port)| {
+                self.accounts[id.0].inlets[inlet_of(*port)]
+                    .synchronized
+                    .is_some()
+            });
+            let is_triggered = matches!(&stage.spec.kind, Kind::Grouping(g) if g.windowing.trigger.is_synchronized());
+            let main =
+                (is_triggered || is_needed && account.holds_synchronized).then_some(Port::Main);
+            let sides = stage.spec.side_inputs.iter().enumerate();
+            let sides = sides.filter(|(_, side)| side.needs_synchronizing());
+            for port in sides.map(|(index, _)| Port::Side(index)).chain(main) {
+                self.accounts[index].inlets[inlet_of(port)].synchronized = Some(self.synchronized);
+                self.synchronized_inlets.push((StageId(index), port));
+            }
+        }
     }
 
-    pub fn synchronized(&self, stage: StageId) -> Option<ProcessingTime> {
-        self.accounts[stage.0].synchronized
+    /// Gives out `now`, unless a value that is on its way will do for the stage that awaits one.
+    pub fn synchronize(&mut self, awaited: Synchronized, now: Synchronized) {
+        if !self.synchronized.covers(awaited) {
+            self.synchronized = now;
+            for (stage, port) in self.synchronized_inlets.clone() {
+                self.pass_synchronized(stage, port);
+            }
+        }
+    }
+
+    fn pass_synchronized(&mut self, stage: StageId, port: Port) {
+        let Some(passed) = self.accounts[stage.0].inlets[inlet_of(port)].synchronized else {
+            return;
+        };
+        let feeders = self
+            .feeders(stage, port)
+            .iter()
+            .map(|id| &self.accounts[id.0]);
+        let held = feeders.filter(|feeder| feeder.holds_synchronized);
+        let least = held.map(|feeder| feeder.status.synchronized).min();
+        let least = least.unwrap_or(self.synchronized);
+        if least > passed {
+            self.accounts[stage.0].inlets[inlet_of(port)].synchronized = Some(least);
+            self.send(stage, Input::Signal(Signal::Synchronized(port, least)));
+        }
     }
 
     pub fn take_owed(&mut self) -> BTreeSet<StageId> {
@@ -137,12 +191,14 @@ impl Ledger {
         account.unanswered -= 1;
         self.unanswered -= 1;
         let before = std::mem::replace(&mut account.status, status);
-        if status.output_watermark == before.output_watermark {
+        let has_moved = status.output_watermark != before.output_watermark;
+        if !has_moved && status.synchronized == before.synchronized {
             return;
         }
-        self.unfinished -= usize::from(status.output_watermark == EventTime::MAX);
+        self.unfinished -= usize::from(has_moved && status.output_watermark == EventTime::MAX);
         for outlet in 0..account.outlets.len() {
             let (consumer, port) = self.accounts[stage.0].outlets[outlet];
+            self.pass_synchronized(consumer, port);
             self.pass_watermark(consumer, port);
         }
     }
@@ -156,25 +212,10 @@ impl Ledger {
     fn pass_watermark(&mut self, stage: StageId, port: Port) {
         let least = self.least_watermark(stage, port);
         let inlet = &mut self.accounts[stage.0].inlets[inlet_of(port)];
-        if least > inlet.watermark && !inlet.is_withheld {
+        if least > inlet.watermark {
             inlet.watermark = least;
             self.send(stage, Input::Watermark(port, least));
         }
-    }
-
-    /// Its main input still gets data.
-    pub fn withhold_watermark(&mut self, stage: StageId) {
-        self.accounts[stage.0].inlets[inlet_of(Port::Main)].is_withheld = true;
-    }
-
-    pub fn is_watermark_waiting(&self, stage: StageId) -> bool {
-        let passed = self.accounts[stage.0].inlets[inlet_of(Port::Main)].watermark;
-        self.least_watermark(stage, Port::Main) > passed
-    }
-
-    pub fn release_watermark(&mut self, stage: StageId) {
-        self.accounts[stage.0].inlets[inlet_of(Port::Main)].is_withheld = false;
-        self.pass_watermark(stage, Port::Main);
     }
 
     pub fn begin_work(&mut self, stage: StageId) {

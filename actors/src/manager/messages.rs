@@ -70,7 +70,7 @@ impl Commit {
             id,
             outcome: Outcome::Task(task),
             elements: output.elements_written(),
-            deliveries: output.finish(),
+            deliveries: output.finish()?,
             metrics,
             finalizer: None,
             gain: Yield::Output,

@@ -5,7 +5,6 @@
 
 pub(crate) mod clock;
 mod cuts;
-mod escort;
 mod holds;
 mod ledger;
 mod messages;
@@ -16,9 +15,9 @@ mod schedule;
 mod slots;
 mod start;
 mod strict;
-mod wave;
 mod work;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,7 +32,6 @@ use self::cuts::Cuts;
 pub(crate) use self::cuts::{Goal, Handover};
 pub(crate) use self::messages::*;
 pub(crate) use self::observe::Observe;
-use self::retries::Retries;
 use self::running::Running;
 use self::schedule::{Errands, Schedule, Verdict};
 pub(crate) use self::start::Start;
@@ -42,7 +40,7 @@ use crate::debug::Topic;
 use crate::environment::{Environment, Stop};
 use crate::failure::Failure;
 use crate::job::{Ending, JobContext, News};
-use crate::metrics::{DROPPED, Reading};
+use crate::metrics::{DROPPED, RUNNER, Reading};
 use crate::observation::{Activity, Observation};
 use crate::stage::{Input, Stage};
 
@@ -53,7 +51,6 @@ pub(crate) struct ElementManager {
     schedule: Schedule,
     running: Running,
     cuts: Cuts,
-    retries: Retries,
     strictness: Option<Strictness>,
     activities: Vec<Activity>,
     /// How many bundles of each stage have been aborted.
@@ -62,7 +59,10 @@ pub(crate) struct ElementManager {
     stages: Vec<Addr<Stage>>,
     environments: Vec<Addr<Environment>>,
     alarm: Option<(ProcessingTime, SpawnHandle)>,
-    finalizing: usize,
+    /// The stage of each bundle that is being finalized.
+    finalizing: Vec<StageId>,
+    /// The timer families that the user has been told the job waits for.
+    told_of_timers: BTreeSet<(StageId, usize)>,
     /// Present once the job is ending.
     last_seen: Option<Shared<BoxFuture<'static, Observation>>>,
 }
@@ -92,11 +92,11 @@ impl ElementManager {
                 schedule: Schedule::new(&job, start.position, wall),
                 running,
                 cuts: Cuts::default(),
-                retries: Retries::default(),
                 strictness: job.options.strict_seed.map(Strictness::new),
                 job,
                 alarm: None,
-                finalizing: 0,
+                finalizing: Vec::new(),
+                told_of_timers: BTreeSet::new(),
                 last_seen: None,
             }
         })
@@ -111,12 +111,15 @@ impl ElementManager {
         if self.is_ending() {
             return;
         }
+        if let Some(ending) = self.cuts.ending.take_if(|_| self.finalizing.is_empty()) {
+            return self.end(ending, context);
+        }
         let wall = clock::wall();
         let stages = &self.stages;
         let send = |stage: StageId, turn| stages[stage.0].do_send(turn);
         let errands = Errands {
             pause: self.cuts.pause(),
-            is_asking: self.finalizing > 0 || self.cuts.is_busy(),
+            is_asking: !self.finalizing.is_empty() || self.cuts.is_busy(),
             wants_checkpoint: self.cuts.has_finalizers(),
         };
         match self.schedule.advance(wall, errands, send) {
@@ -165,6 +168,14 @@ impl ElementManager {
         }
         if self.is_ending() {
             return;
+        }
+        for stage in BTreeSet::from_iter(&self.finalizing) {
+            let step = &self.job.plan.stages[stage.0].name;
+            let text = format!(
+                "A bundle of '{step}' committed, but the job stopped before its finalization had ended."
+            );
+            tracing::warn!(job = self.job.id, "{text}");
+            self.job.warn(Some(step), text);
         }
         let observed = self.observe().boxed().shared();
         self.last_seen = Some(observed.clone());
@@ -244,10 +255,27 @@ impl Handler<Report> for ElementManager {
         if let Some((id, started)) = grant.zip(started.as_ref()) {
             activity.note_start(id, started.elements(), clock::wall());
         }
-        let dropped = status.dropped - before.dropped;
-        if dropped > 0 {
-            let count = Reading::of_runner([step, DROPPED[0], DROPPED[1]], Figure::Count(dropped));
+        let dropped = [
+            status.dropped - before.dropped,
+            status.dropped_timers - before.dropped_timers,
+        ];
+        for (name, count) in DROPPED
+            .into_iter()
+            .zip(dropped)
+            .filter(|(_, count)| *count > 0)
+        {
+            let count = Reading::of_runner([step, RUNNER, name], Figure::Count(count));
             self.job.job.do_send(News::Committed(None, vec![count]));
+        }
+        if let Some(family) = status.awaited_timer
+            && self.told_of_timers.insert((stage, family))
+        {
+            let timer = &self.job.plan.stages[stage.0].timer_names()[family];
+            let text = format!(
+                "Step '{step}' keeps an expired window open for its timer '{timer}', which was set \
+                 again. It goes on for as long as it sets itself and its key has state."
+            );
+            self.job.warn(Some(step), text);
         }
         self.schedule
             .report(stage, status, grant, started.is_some());

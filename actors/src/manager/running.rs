@@ -37,6 +37,7 @@ pub struct Running {
 struct RunningBundle {
     stage: StageId,
     purpose: Purpose,
+    failures: u32,
     /// Dropping it abandons the bundle.
     orders: mpsc::UnboundedSender<Order>,
     may_split: bool,
@@ -64,6 +65,7 @@ impl Running {
         let running = RunningBundle {
             stage,
             purpose: bundle.purpose,
+            failures: bundle.failures,
             orders,
             // The far half of an endless range would hold the watermark and never have anything to read.
             may_split: may_split && !is_endless,
@@ -146,9 +148,9 @@ impl Running {
         }
     }
 
-    pub fn purpose(&self, id: WorkId) -> Option<(StageId, Purpose)> {
-        let bundle = self.bundles.get(&id)?;
-        Some((bundle.stage, bundle.purpose))
+    /// How often its input had failed before it started.
+    pub fn failures(&self, id: WorkId) -> Option<u32> {
+        Some(self.bundles.get(&id)?.failures)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,25 +1,23 @@
 //! Decides which stages get a turn and a grant, and when the job is quiet, done or stuck.
 //! It is synchronous, and is handed the time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use fresnel_engine::output::Delivery;
 use fresnel_engine::stage::{Kind, Outcome, Signal, StageId, Status, WorkId};
-use fresnel_engine::time::{EventTime, ProcessingTime, earlier};
+use fresnel_engine::time::{EventTime, ProcessingTime};
 use fresnel_planner::Plan;
 
 use super::clock::Clock;
-use super::escort::Escorts;
 use super::holds;
 use super::ledger::Ledger;
 use super::slots::{Pause, Room, Slots};
-use super::wave::Wave;
-use crate::durable::Position;
 use crate::failure::Failure;
 use crate::job::JobContext;
 use crate::options::Key;
 use crate::stage::{Input, Turn};
+use fresnel_storage::Position;
 
 /// A stage starts nothing while a consumer has this much that it could be working on, for each
 /// core up to a few. It is a full bundle, so the consumer never runs dry.
@@ -50,13 +48,9 @@ pub struct Schedule {
     backlog_bytes: usize,
     slots: Slots,
     clock: Clock,
-    wave: Option<Wave>,
-    wanting_wave: BTreeSet<StageId>,
-    escorts: Escorts,
     wanting_checkpoint: usize,
     running: HashMap<WorkId, StageId>,
     next_work: WorkId,
-    commits: u64,
 }
 
 impl Schedule {
@@ -65,32 +59,24 @@ impl Schedule {
         let mut clock = Clock::new(wall, script, !job.options.has(Key::NoRealClock));
         if let Some(from) = from {
             let processing = ProcessingTime(from.processing_millis);
-            clock.resume(processing, from.steps_left as usize);
+            clock.resume(processing, from.steps_left as usize, from.commit);
         }
         let ledger = Ledger::new(&job.plan);
         Self {
             plan: job.plan.clone(),
-            // A TestStream waits for quiet before each step, so nothing overtakes a pane there.
-            escorts: match clock.flows() {
-                true => Escorts::new(&job.plan, &ledger),
-                false => Escorts::default(),
-            },
             ledger,
             backlog_bytes: BACKLOG_BYTES_PER_CORE * job.runtime.cores.clamp(2, 4),
             slots: Slots::new(job),
             clock,
             wanting_checkpoint: 0,
-            wave: None,
-            wanting_wave: BTreeSet::new(),
             running: HashMap::new(),
             next_work: WorkId(0),
-            commits: from.map_or(0, |from| from.commit),
         }
     }
 
     pub fn position(&self) -> Position {
         Position {
-            commit: self.commits,
+            commit: self.clock.now().commits,
             processing_millis: self.clock.now().processing.0,
             steps_left: self.clock.steps_left() as u64,
             is_draining: false,
@@ -141,10 +127,10 @@ impl Schedule {
         self.wanting_checkpoint -= usize::from(self.status(stage).wants_checkpoint);
         self.ledger.end_turn(stage, status);
         self.slots.set_waiting(stage, status.ready);
-        match status.wants_synchronizing {
-            true => self.wanting_wave.insert(stage),
-            false => self.wanting_wave.remove(&stage),
-        };
+        if let Some(awaited) = status.awaits_synchronized {
+            self.ledger
+                .synchronize(awaited, self.clock.now().synchronized());
+        }
         if let Some(work) = grant {
             self.slots.answer(stage, used);
             if used {
@@ -162,12 +148,7 @@ impl Schedule {
         deliveries: Vec<Delivery>,
     ) -> Option<StageId> {
         let stage = self.end_work(work)?;
-        self.commits += 1;
-        tracing::trace!(number = self.commits, stage = stage.0, "commit");
-        if !deliveries.is_empty() {
-            self.escorts
-                .begin(stage, &mut self.ledger, self.clock.now());
-        }
+        self.clock.count_commit();
         for delivery in deliveries {
             let batches = Input::Batches(delivery.port, delivery.batches);
             self.ledger.send(delivery.stage, batches);
@@ -177,9 +158,9 @@ impl Schedule {
     }
 
     /// Returns the stage, which gets the bundle's input back.
-    pub fn abort(&mut self, work: WorkId) -> Option<StageId> {
+    pub fn abort(&mut self, work: WorkId, has_failed: bool) -> Option<StageId> {
         let stage = self.end_work(work)?;
-        self.ledger.send(stage, Input::Abort(work));
+        self.ledger.send(stage, Input::Abort(work, has_failed));
         Some(stage)
     }
 
@@ -202,11 +183,8 @@ impl Schedule {
             while let Some(stage) = self.clock.pop_due() {
                 self.ledger.poke(stage);
             }
-            self.synchronize();
             self.give_turns(errands.pause, &mut send);
-            let deadline = self.wave.as_ref().and_then(Wave::deadline);
-            let deadline = earlier(deadline, self.escorts.deadline());
-            let wake_at = earlier(self.clock.next_wake(), deadline);
+            let wake_at = self.clock.next_wake();
             if errands.is_asking || !self.running.is_empty() || !self.ledger.is_settled() {
                 return Verdict::Continue { wake_at };
             }
@@ -228,18 +206,6 @@ impl Schedule {
                 };
             }
         }
-    }
-
-    fn synchronize(&mut self) {
-        let now = self.clock.now();
-        self.wave
-            .take_if(|wave| wave.advance(&mut self.ledger, now));
-        if self.wave.is_none() && !self.wanting_wave.is_empty() {
-            let targets = std::mem::take(&mut self.wanting_wave);
-            let mut wave = Wave::new(targets, &self.plan, &self.ledger, now, self.clock.flows());
-            self.wave = (!wave.advance(&mut self.ledger, now)).then_some(wave);
-        }
-        self.escorts.advance(&mut self.ledger, now);
     }
 
     /// A stage that is being told something gets a grant with it, in case that makes it ready.

@@ -2,14 +2,15 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use fresnel_engine::snapshot::{Loader, Snapshot};
 use fresnel_engine::stage::{Kind, Port, Stage};
 use fresnel_engine::time::{EventTime, Now, ProcessingTime};
 
+use fresnel_planner::StageKey;
+
 use super::{clock, slots};
-use crate::durable::{Cut, Position};
 use crate::failure::Failure;
 use crate::job::JobContext;
+use fresnel_storage::{Cut, Position};
 
 pub(crate) struct Start {
     pub(super) machines: Vec<Box<dyn Stage>>,
@@ -36,25 +37,26 @@ impl Start {
         }
     }
 
-    /// A stage whose snapshot is empty starts afresh. It may wait for the disk.
-    pub fn from(cut: &Cut, job: &JobContext) -> Result<Self, Failure> {
-        let mut unclaimed: HashMap<String, VecDeque<usize>> = HashMap::new();
+    /// It may wait for the disk.
+    pub fn from(cut: Cut, job: &JobContext) -> Result<Self, Failure> {
+        let mut unclaimed: HashMap<&StageKey, VecDeque<usize>> = HashMap::new();
         for (index, stage) in job.plan.stages.iter().enumerate() {
-            let alike = unclaimed.entry(stage.identity.key()).or_default();
+            let alike = unclaimed.entry(&stage.identity.key).or_default();
             alike.push_back(index);
         }
         let mut start = Self::fresh(job);
         let mut is_restored = vec![false; job.plan.stages.len()];
         start.position = Some(cut.position);
-        for saved in cut.stages.iter() {
+        for saved in cut.stages {
             let Some(index) = unclaimed.get_mut(&saved.key).and_then(VecDeque::pop_front) else {
-                let cause = format!("The job's plan has no place for the stage {}.", saved.key);
+                let cause = format!(
+                    "The job's plan has no place for the stage of {:?}.",
+                    saved.key.step
+                );
                 return Err(Failure::new(&[], cause));
             };
-            let Snapshot { bytes, segments } = &saved.snapshot;
-            if !bytes.is_empty() {
-                let restored =
-                    start.machines[index].restore(&mut Loader::new(bytes, segments, &job.store));
+            if let Some(snapshot) = saved.snapshot {
+                let restored = start.machines[index].restore(snapshot);
                 restored.map_err(|error| Failure::new(&job.plan.stages[index].steps, error))?;
                 (start.counts[index], is_restored[index]) = (saved.counts, true);
             }
@@ -73,6 +75,7 @@ impl Start {
         let now = Now {
             wall: clock::wall(),
             processing: ProcessingTime(position.processing_millis),
+            commits: position.commit,
         };
         let mut new_sources: Vec<Option<&String>> = vec![None; is_restored.len()];
         for (index, stage) in job.plan.stages.iter().enumerate() {

@@ -19,7 +19,6 @@ impl ElementManager {
         let Some(program) = self.job.plan.stages[stage.0].program(bundle.purpose) else {
             return self.fail(stage, PANICKED, context);
         };
-        self.retries.note_start((stage, bundle.purpose), id);
         let treatment = match &mut self.strictness {
             Some(strictness) if bundle.purpose == Purpose::Process => {
                 strictness.treat(id, stage, &self.job.plan)
@@ -31,12 +30,14 @@ impl ElementManager {
                 manager.running.disturb(id, prefers_checkpoint);
             });
         }
+        let mut output = self.job.output_of(stage).shuffling(treatment.shuffle);
+        output.trace(bundle.origin.clone());
         let environment = &self.environments[program.environment.0];
         environment.do_send(Assignment {
             id,
             stage,
             program: program.clone(),
-            output: self.job.output_of(stage).shuffling(treatment.shuffle),
+            output,
             orders: self.running.add_bundle(id, stage, &bundle),
             aborts: self.aborts[stage.0],
             bundle,
@@ -65,9 +66,8 @@ impl ElementManager {
     /// The consumers' and the producer's parts go into the outboxes in this one turn.
     pub(super) fn commit(&mut self, commit: Commit, context: &mut Context<Self>) {
         let Commit { id, .. } = commit;
-        self.retries.note_commit(id);
         if self.strictness.as_mut().is_some_and(|s| s.discards(id)) {
-            return self.abort(id);
+            return self.abort(id, false);
         }
         self.running.remove(id, commit.gain);
         for delivery in commit.deliveries.iter().filter(|d| d.port == Port::Main) {
@@ -88,9 +88,9 @@ impl ElementManager {
     }
 
     /// Leaves no trace of a bundle, in the metrics or in what a worker has cached.
-    pub(super) fn abort(&mut self, id: WorkId) {
+    pub(super) fn abort(&mut self, id: WorkId, has_failed: bool) {
         self.running.remove(id, Yield::Output);
-        if let Some(stage) = self.schedule.abort(id) {
+        if let Some(stage) = self.schedule.abort(id, has_failed) {
             self.aborts[stage.0] += 1;
             self.activities[stage.0].note_end(id, 0, clock::wall());
             self.job.job.do_send(News::Committed(Some(id), Vec::new()));
@@ -104,17 +104,20 @@ impl ElementManager {
         finalizer: Finalizer,
         context: &mut Context<Self>,
     ) {
-        self.finalizing += 1;
+        self.finalizing.push(stage);
         let finalized = finalizer.run().into_actor(self);
         context.spawn(finalized.map(move |result, manager, context| {
-            if let Err(cause) = result {
+            if let (Err(cause), false) = (result, manager.is_ending()) {
                 let (job, step) = (&manager.job, &manager.job.plan.stages[stage.0].name);
                 let text =
                     format!("A bundle of '{step}' committed, but its finalization failed: {cause}");
                 job.tolerate(&[], || text.clone());
+                tracing::warn!(job = job.id, "{text}");
                 job.warn(Some(step), text);
             }
-            manager.finalizing -= 1;
+            if let Some(place) = manager.finalizing.iter().position(|id| *id == stage) {
+                manager.finalizing.swap_remove(place);
+            }
             manager.advance(context);
         }));
     }

@@ -22,7 +22,8 @@ use crate::manager::clock;
 pub const MAX_METRICS: usize = 200_000;
 
 /// The namespace and the name of the runner's count of a step's late elements.
-pub(crate) const DROPPED: [&str; 2] = ["fresnel", "dropped_late_elements"];
+pub(crate) const RUNNER: &str = "fresnel";
+pub(crate) const DROPPED: [&str; 2] = ["dropped_late_elements", "dropped_timers"];
 
 /// A typical name, with its labels and the map that holds them.
 const METRIC_NAME_BYTES: usize = 1024;
@@ -177,12 +178,13 @@ impl JobMetrics {
         self.committed.add(readings);
     }
 
-    /// For a checkpoint. Stages save their own counts of late elements, and report them anew.
+    /// For a checkpoint. Stages save their own counts of what they dropped, and report them anew.
     pub fn save(&self) -> Vec<MonitoringInfo> {
         let mut infos = self.committed.infos();
         infos.retain(|info| {
             let label = |label| info.labels.get(label).map(String::as_str);
-            [metric::NAMESPACE, metric::NAME].map(label) != DROPPED.map(Some)
+            label(metric::NAMESPACE) != Some(RUNNER)
+                || !DROPPED.map(Some).contains(&label(metric::NAME))
         });
         infos
     }

@@ -133,6 +133,8 @@ impl JobOptions {
             no_fusion: self.has(Key::NoFusion),
             no_lifting: self.has(Key::NoLifting),
             no_paging: self.has(Key::NoPaging),
+            page_all: self.strict_seed.is_some(),
+            is_resumed: false,
         }
     }
 

@@ -27,6 +27,8 @@ pub struct Element<'a> {
     /// The earliest maximum timestamp among its windows.
     pub first_window_end: EventTime,
     pub pane: Pane,
+    /// Its metadata says that a drain caused it.
+    pub is_draining: bool,
     /// All of it, from the timestamp to the end of the value.
     pub encoded: &'a [u8],
     /// The key and the value, or the value alone if it is not a pair.
@@ -62,7 +64,7 @@ impl ElementFormat {
             Ok(())
         })?;
         let windows_end = reader.position() - start;
-        let pane = Pane::read(reader)?;
+        let (pane, is_draining) = Pane::read_with_metadata(reader)?;
         let payload_start = reader.position();
         let (key_length, value) = match &self.value {
             Shape::Pair(key, value) => (key.read(reader)?.len(), &**value),
@@ -73,6 +75,7 @@ impl ElementFormat {
             timestamp,
             first_window_end,
             pane,
+            is_draining,
             encoded: reader.since(start),
             payload: reader.since(payload_start),
             key_length,

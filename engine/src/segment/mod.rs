@@ -17,7 +17,7 @@ use self::file::Stored;
 pub use self::governor::{Governor, Usage};
 pub(crate) use self::packer::Packer;
 pub use self::store::{Charge, SegmentStore};
-use crate::Result;
+use crate::{Error, Result};
 
 /// No gRPC message is larger, so nothing larger could be sent on to a worker.
 pub const MAX_SEGMENT_BYTES: usize = i32::MAX as usize;
@@ -76,12 +76,19 @@ impl Extent {
         }
     }
 
+    /// A part of the segment at `place`, by numbers that were stored.
+    pub fn within(segments: &[Self], place: usize, start: usize, length: usize) -> Result<Self> {
+        let end = start.saturating_add(length);
+        let segment = segments.get(place).filter(|segment| end <= segment.len());
+        Ok(segment.ok_or(Error::DAMAGED)?.slice(start..end))
+    }
+
     /// Names its segment among those of one store.
     pub fn segment_number(&self) -> u64 {
         self.segment.number
     }
 
-    pub(crate) fn whole_segment(&self) -> Self {
+    pub fn whole_segment(&self) -> Self {
         Self {
             segment: self.segment.clone(),
             start: 0,
@@ -90,7 +97,7 @@ impl Extent {
     }
 
     /// Where it lies in its segment.
-    pub(crate) fn range(&self) -> Range<usize> {
+    pub fn range(&self) -> Range<usize> {
         self.start as usize..self.start as usize + self.len()
     }
 
@@ -116,7 +123,6 @@ impl Extent {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Error;
 
     fn governor(budget: usize) -> Governor {
         Governor::new(budget, std::env::temp_dir())

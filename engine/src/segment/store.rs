@@ -95,9 +95,14 @@ impl SegmentStore {
         self.0.meter.usage()
     }
 
+    /// For the data of all jobs.
+    pub fn budget(&self) -> usize {
+        self.0.governor.budget()
+    }
+
     /// The most that one piece of work should hold in memory at once.
     pub fn working_bytes(&self) -> usize {
-        self.0.governor.budget() / 16
+        self.budget() / 16
     }
 
     /// An account for memory that is not in segments.

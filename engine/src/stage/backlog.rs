@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
-use super::{Bundle, Signal, Status, WorkId};
+use super::{Bundle, Port, Signal, Status, WorkId};
 use crate::Result;
 use crate::batch::Batch;
 use crate::encoding::ElementFormat;
 use crate::hold::{Hold, Holds, Reason};
 use crate::shard::ShardSet;
-use crate::snapshot::{Loader, Saver, saved_fields};
+use crate::snapshot::Pending;
 use crate::strict::Dice;
-use crate::time::{EventTime, ProcessingTime};
+use crate::time::{EventTime, ProcessingTime, Synchronized};
 
 /// Travels in fewer chunks than any SDK queues for a bundle, so a slow bundle blocks no other.
 pub const BUNDLE_BYTES: usize = 8 << 20;
@@ -33,18 +33,10 @@ pub struct Pace {
     pub patience_millis: i64,
 }
 
-/// A batch, and the time that it holds the output watermark at.
-#[derive(Debug, Clone)]
-pub struct Pending {
-    pub batch: Batch,
-    pub hold: EventTime,
-}
-
-saved_fields!(Pending { batch, hold });
-
 pub struct Backlog {
     format: ElementFormat,
     width: usize,
+    slots: usize,
     patience_millis: i64,
     /// Whether a bundle may end in the middle of a batch.
     divisible: bool,
@@ -58,6 +50,9 @@ pub struct Backlog {
     running_holds: Holds,
     /// Shards with a pane in a running bundle, by bundle.
     running_panes: HashMap<WorkId, ShardSet>,
+    /// The input's, and the holds on it of all that waits or runs.
+    synchronized: Synchronized,
+    synchronized_holds: Holds<Synchronized>,
     last_start: ProcessingTime,
     seconds_per_element: Option<f64>,
     /// In strict mode.
@@ -69,6 +64,7 @@ impl Backlog {
         Self {
             format,
             width,
+            slots: pace.slots,
             patience_millis: pace.patience_millis,
             divisible,
             waiting: VecDeque::new(),
@@ -80,6 +76,8 @@ impl Backlog {
             dice: None,
             running_holds: Holds::default(),
             running_panes: HashMap::new(),
+            synchronized: Synchronized::default(),
+            synchronized_holds: Holds::default(),
             last_start: ProcessingTime::default(),
             seconds_per_element: None,
         }
@@ -90,16 +88,27 @@ impl Backlog {
     }
 
     pub fn handle_signal(&mut self, signal: Signal) {
-        if let Signal::Strict(seed) = signal {
-            self.dice = Some(Dice::new(seed, "sizes"));
+        match signal {
+            Signal::Strict(seed) => self.dice = Some(Dice::new(seed, "sizes")),
+            Signal::Synchronized(Port::Main, value) => self.synchronized = value,
+            _ => {}
         }
+    }
+
+    /// Makes a batch that is new here hold synchronized processing time where that is now.
+    pub fn stamp(&self, batch: Batch, hold: EventTime) -> Pending {
+        let batch = Batch {
+            synchronized: self.synchronized,
+            ..batch
+        };
+        Pending { batch, hold }
     }
 
     /// Batches hold the watermark that they arrived under, not their own timestamps. So bounded
     /// input holds the start of time until all of it is done, and a step may move timestamps back.
     pub fn receive(&mut self, batches: Vec<Batch>, hold: EventTime) {
         for batch in batches {
-            self.push_back(Pending { batch, hold });
+            self.push_back(self.stamp(batch, hold));
         }
     }
 
@@ -115,6 +124,7 @@ impl Backlog {
 
     fn count_in(&mut self, pending: &Pending) {
         self.waiting_holds.add(pending.hold);
+        self.synchronized_holds.add(pending.batch.synchronized);
         self.waiting_count += pending.batch.count;
         self.waiting_bytes += pending.batch.extent.len();
     }
@@ -122,6 +132,7 @@ impl Backlog {
     pub fn pop_front(&mut self) -> Option<Pending> {
         let pending = self.waiting.pop_front()?;
         self.waiting_holds.release(pending.hold);
+        self.synchronized_holds.release(pending.batch.synchronized);
         self.waiting_count -= pending.batch.count;
         self.waiting_bytes -= pending.batch.extent.len();
         Some(pending)
@@ -140,10 +151,22 @@ impl Backlog {
     /// When the next bundle may start, if time is all that it waits for.
     fn next_start(&self) -> Option<ProcessingTime> {
         self.next_is_in_order()
-            .then(|| match self.running.len() < self.width {
+            .then(|| match self.running.len() < self.width() {
                 true => ProcessingTime(i64::MIN),
                 false => self.last_start.plus(self.patience_millis),
             })
+    }
+
+    /// A bundle for one pane is mostly the cost of setting it up, during which its worker waits.
+    fn width(&self) -> usize {
+        match self
+            .waiting
+            .front()
+            .is_some_and(|next| next.batch.origin.is_some())
+        {
+            true => self.width.max(self.slots),
+            false => self.width,
+        }
     }
 
     fn next_is_in_order(&self) -> bool {
@@ -160,6 +183,10 @@ impl Backlog {
             ready: next_start.is_some_and(|at| at <= wall),
             wake_at: next_start.filter(|at| *at > wall),
             runnable_bytes: self.waiting_bytes,
+            synchronized: self
+                .synchronized_holds
+                .earliest()
+                .unwrap_or(self.synchronized),
             ..status
         }
     }
@@ -188,13 +215,21 @@ impl Backlog {
         if self.next_start().is_none_or(|at| at > wall) {
             return Ok(None);
         }
-        let wanted = self.next_count();
-        let mut bundle = Bundle::default();
+        let wanted = self.next_count().max(1);
+        let first = self.waiting.front().map(|first| &first.batch);
+        let mut bundle = Bundle {
+            origin: first.and_then(|batch| batch.origin.clone()),
+            failures: first.map_or(0, |batch| batch.failures),
+            ..Bundle::default()
+        };
         let mut taken = Vec::new();
         let mut panes = ShardSet::default();
         let mut bytes = 0;
         while bundle.count < wanted && bytes < BUNDLE_BYTES && self.next_is_in_order() {
-            let Some(mut pending) = self.pop_front() else {
+            let is_alike = self.waiting.front().is_some_and(|Pending { batch, .. }| {
+                batch.origin == bundle.origin && batch.failures == bundle.failures
+            });
+            let Some(mut pending) = is_alike.then(|| self.pop_front()).flatten() else {
                 break;
             };
             // The rest of a batch of panes could not start until this bundle ends, so cutting it
@@ -218,6 +253,7 @@ impl Backlog {
             bundle.count += pending.batch.count;
             bundle.input.push(pending.batch.extent.clone());
             self.running_holds.add(pending.hold);
+            self.synchronized_holds.add(pending.batch.synchronized);
             taken.push(pending);
         }
         bundle.may_split = panes.is_empty() && self.divisible;
@@ -249,7 +285,15 @@ impl Backlog {
     }
 
     /// Notes that a bundle now has only its first `whole` elements, and then `primaries`.
-    pub fn narrow(&mut self, id: WorkId, mut whole: usize, primaries: Vec<Batch>) -> Result<()> {
+    pub fn narrow(
+        &mut self,
+        id: WorkId,
+        mut whole: usize,
+        mut primaries: Vec<Batch>,
+    ) -> Result<()> {
+        primaries
+            .iter_mut()
+            .for_each(|batch| self.inherit(id, batch));
         let mut input = self.running.get(&id).cloned().unwrap_or_default();
         let hold = input.iter().map(|pending| pending.hold).min();
         for Pending { batch, .. } in &mut input {
@@ -264,10 +308,21 @@ impl Backlog {
         Ok(())
     }
 
+    /// Makes what a running bundle gives back a part of its input, as far as others can tell.
+    pub fn inherit(&self, id: WorkId, batch: &mut Batch) {
+        if let Some(Pending { batch: first, .. }) = self.running.get(&id).and_then(|i| i.first()) {
+            batch.origin.clone_from(&first.origin);
+            (batch.synchronized, batch.failures) = (first.synchronized, first.failures);
+        }
+    }
+
     /// What would have to run again, were this bundle lost.
     pub fn input_of(&self, id: WorkId) -> impl Iterator<Item = &Pending> {
         let input = self.narrowed.get(&id).or(self.running.get(&id));
-        input.into_iter().flatten().filter(|p| p.batch.count > 0)
+        input
+            .into_iter()
+            .flatten()
+            .filter(|p| p.batch.count > 0 || p.batch.origin.is_some())
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = &Pending> {
@@ -275,20 +330,18 @@ impl Backlog {
     }
 
     /// Ends a bundle, and returns its input.
-    pub fn abort(&mut self, id: WorkId) -> Vec<Pending> {
-        let input = self.input_of(id).cloned().collect();
+    pub fn abort(&mut self, id: WorkId, has_failed: bool) -> Vec<Pending> {
+        let mut input: Vec<Pending> = self.input_of(id).cloned().collect();
+        for pending in &mut input {
+            pending.batch.failures += u32::from(has_failed);
+        }
         self.remove(id);
         input
     }
 
-    pub fn save(&self, out: &mut Saver) {
+    pub fn save(&self) -> Vec<Pending> {
         let running = self.running().flat_map(|id| self.input_of(id));
-        out.put_all(running.chain(&self.waiting));
-    }
-
-    pub fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        self.put_back(from.take()?);
-        Ok(())
+        running.chain(&self.waiting).cloned().collect()
     }
 
     /// Puts back what a bundle returned, ahead of everything that came later.
@@ -305,6 +358,7 @@ impl Backlog {
         let mut count = 0;
         for pending in self.running.remove(&id).unwrap_or_default() {
             self.running_holds.release(pending.hold);
+            self.synchronized_holds.release(pending.batch.synchronized);
             count += pending.batch.count;
         }
         count

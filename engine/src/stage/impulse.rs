@@ -6,7 +6,7 @@ use crate::Result;
 use crate::encoding::write;
 use crate::hold::Reason;
 use crate::pane::Pane;
-use crate::snapshot::{Loader, Saver};
+use crate::snapshot::Snapshot;
 use crate::time::{EventTime, Now};
 use crate::window::Window;
 
@@ -32,13 +32,15 @@ impl Stage for Impulse {
         Ok(())
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
-        out.put(&self.committed);
-        Ok(())
+    fn save(&mut self) -> Result<Snapshot> {
+        Ok(Snapshot {
+            has_sent_impulse: self.committed,
+            ..Snapshot::default()
+        })
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        self.committed = from.take()?;
+    fn restore(&mut self, from: Snapshot) -> Result<()> {
+        self.committed = from.has_sent_impulse;
         self.started = self.committed;
         Ok(())
     }

@@ -19,7 +19,6 @@ mod work;
 
 pub use backlog::Pace;
 pub use grouping::GroupingSpec;
-pub use side_input_gate::SideInputSpec;
 pub use spec::{Kind, StageSpec};
 pub use stateful::{StatefulSpec, TimeDomain};
 pub use test_stream::ScriptStep;
@@ -30,8 +29,8 @@ pub use work::{
 
 use crate::batch::Batch;
 use crate::hold::Hold;
-use crate::snapshot::{Loader, Saver, saved_fields};
-use crate::time::{EventTime, Now, ProcessingTime};
+use crate::snapshot::{Snapshot, Watermarks};
+use crate::time::{EventTime, Now, ProcessingTime, Synchronized};
 use crate::{Error, Result};
 
 /// A stage's place in its plan. Every stage comes after those that feed it.
@@ -51,8 +50,8 @@ pub enum Signal {
     Step,
     /// Stop taking new input, and finish what is in hand.
     Drain,
-    /// The stages upstream have done all that was due by this time.
-    Synchronized(ProcessingTime),
+    /// Synchronized processing time has moved on this input. It comes in order with the data.
+    Synchronized(Port, Synchronized),
     /// The job takes checkpoints. This comes before any input.
     Checkpointing,
     /// The last snapshot is safe on disk.
@@ -76,12 +75,18 @@ pub struct Status {
     pub wake_at: Option<ProcessingTime>,
     /// When to poll again, on the processing clock.
     pub timer_at: Option<ProcessingTime>,
-    /// A trigger waits for [`Signal::Synchronized`].
-    pub wants_synchronizing: bool,
+    /// The second output watermark: the input's, but no later than any work in hand.
+    pub synchronized: Synchronized,
+    /// A trigger or a side input waits for an input's synchronized processing time to cover this.
+    pub awaits_synchronized: Option<Synchronized>,
+    /// The family of a timer that keeps an expired window open.
+    pub awaited_timer: Option<usize>,
     /// Input waits for [`Signal::Durable`].
     pub wants_checkpoint: bool,
     /// Elements dropped so far because their window had expired or closed.
     pub dropped: u64,
+    /// Timers dropped so far because they were set in an expired window, for a key with no state.
+    pub dropped_timers: u64,
 }
 
 /// Of a stage that has not been polled yet.
@@ -117,19 +122,20 @@ pub trait Stage: Send {
         Err(Error::Protocol("it split a bundle that cannot be split"))
     }
 
-    /// A bundle has failed, or has been thrown away. Its input goes back to the front.
-    fn handle_abort(&mut self, _id: WorkId) -> Result<()> {
+    /// A bundle has failed, or has been thrown away. Its input goes back to the front, and counts
+    /// the failure.
+    fn handle_abort(&mut self, _id: WorkId, _has_failed: bool) -> Result<()> {
         Err(Error::Protocol("a bundle came back that was never sent"))
     }
 
     fn handle_signal(&mut self, _signal: Signal) {}
 
-    /// Writes all that it holds, with running bundles as waiting input. Only bundles of the user's
+    /// All that it holds, with running bundles as waiting input. Only bundles of the user's
     /// own steps and side inputs may be running: a task has what it works on to itself.
-    fn save(&mut self, out: &mut Saver) -> Result<()>;
+    fn save(&mut self) -> Result<Snapshot>;
 
     /// Makes a new stage what the saved one was.
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()>;
+    fn restore(&mut self, from: Snapshot) -> Result<()>;
 
     /// Brings the stage up to `now`. Call it after any `handle_*` and before `poll_work`.
     fn poll_status(&mut self, now: Now) -> Result<Status>;
@@ -143,25 +149,7 @@ pub trait Stage: Send {
     }
 }
 
-/// A stage's two watermarks. Neither ever goes back.
-#[derive(Debug, Clone, Copy)]
-struct Watermarks {
-    input: EventTime,
-    output: EventTime,
-}
-
-saved_fields!(Watermarks { input, output });
-
 const AT_WORK: Error = Error::Snapshot("a task was running");
-
-impl Default for Watermarks {
-    fn default() -> Self {
-        Self {
-            input: EventTime::MIN,
-            output: EventTime::MIN,
-        }
-    }
-}
 
 impl Watermarks {
     /// For a source, which has no input to wait for.
@@ -191,9 +179,12 @@ impl Watermarks {
             runnable_bytes: 0,
             wake_at: None,
             timer_at: None,
-            wants_synchronizing: false,
+            synchronized: Synchronized::default(),
+            awaits_synchronized: None,
+            awaited_timer: None,
             wants_checkpoint: false,
             dropped: 0,
+            dropped_timers: 0,
         }
     }
 }

@@ -5,7 +5,7 @@ use super::{Outcome, Port, Signal, Split, Stage, Status, Watermarks, Work, WorkI
 use crate::Result;
 use crate::batch::Batch;
 use crate::encoding::ElementFormat;
-use crate::snapshot::{Loader, Saver};
+use crate::snapshot::Snapshot;
 use crate::time::{EventTime, Now};
 
 pub struct Ordinary {
@@ -44,8 +44,8 @@ impl Stage for Ordinary {
         Ok(())
     }
 
-    fn handle_abort(&mut self, id: WorkId) -> Result<()> {
-        let input = self.backlog.abort(id);
+    fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
+        let input = self.backlog.abort(id, has_failed);
         self.backlog.put_back(input);
         Ok(())
     }
@@ -54,15 +54,18 @@ impl Stage for Ordinary {
         self.backlog.handle_signal(signal);
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
-        out.put(&self.watermarks);
-        self.backlog.save(out);
-        Ok(())
+    fn save(&mut self) -> Result<Snapshot> {
+        Ok(Snapshot {
+            watermarks: self.watermarks,
+            backlog: self.backlog.save(),
+            ..Snapshot::default()
+        })
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        self.watermarks = from.take()?;
-        self.backlog.restore(from)
+    fn restore(&mut self, from: Snapshot) -> Result<()> {
+        self.watermarks = from.watermarks;
+        self.backlog.put_back(from.backlog);
+        Ok(())
     }
 
     fn poll_status(&mut self, now: Now) -> Result<Status> {

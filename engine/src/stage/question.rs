@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 
-use super::{Bundle, Purpose, Work};
+use super::{Bundle, Purpose};
 use crate::encoding::{Reader, write};
 use crate::pane::Pane;
 use crate::segment::SegmentStore;
@@ -16,7 +16,7 @@ pub fn ask<Q>(
     questions: impl Iterator<Item = Q>,
     mut encode: impl FnMut(Q, &mut Vec<u8>) -> Result<()>,
     store: &SegmentStore,
-) -> Result<Work> {
+) -> Result<Bundle> {
     let mut elements = Vec::new();
     let mut count = 0;
     for question in questions {
@@ -30,12 +30,12 @@ pub fn ask<Q>(
         encode(question, &mut elements)?;
         count += 1;
     }
-    Ok(Work::Bundle(Bundle {
+    Ok(Bundle {
         purpose,
         input: vec![store.seal(elements)?],
         count,
         ..Bundle::default()
-    }))
+    })
 }
 
 /// The answers to `count` questions, in the order of the questions.
@@ -51,7 +51,7 @@ pub fn answers<A>(
         while !reader.is_empty() {
             reader.timestamp()?;
             reader.iterable(|reader| WindowCoder::Global.skip(reader).map(drop))?;
-            Pane::read(&mut reader)?;
+            Pane::read_with_metadata(&mut reader)?;
             let number = u64::from_be_bytes(Reader::new(reader.length_prefixed()?).array()?);
             *answers.get_mut(number as usize).ok_or(MISMATCH)? = Some(decode(&mut reader)?);
         }

@@ -7,40 +7,92 @@ use std::sync::Arc;
 use super::{
     Inventory, Outcome, Port, Purpose, Signal, Split, Stage, Status, Work, WorkId, question,
 };
-use crate::Result;
 use crate::batch::Batch;
-use crate::encoding::ElementFormat;
 use crate::hold::{Hold, Holds, Reason};
 use crate::segment::SegmentStore;
-use crate::side_input::{Refresh, SideInputViews};
-use crate::snapshot::{Loader, Saver, saved_fields};
-use crate::time::{EventTime, Now};
+use crate::side_input::{Panes, SideInputSpec, SideInputViews, Unpublished};
+use crate::snapshot::{self, BlockedWindow, Pending, Snapshot};
+use crate::time::{EventTime, Now, Synchronized};
 use crate::window::Window;
+use crate::{Error, Result};
 
-#[derive(Debug, Clone)]
-pub struct SideInputSpec {
-    pub format: ElementFormat,
-    /// Every main window reads the global window, so there is nothing to ask.
-    pub is_global: bool,
-    /// A window is ready with its first values. Otherwise it waits for the watermark.
-    pub ready_early: bool,
-    pub refresh: Refresh,
-}
+/// Past this many, a stage that is never idle has its empty panes published anyway.
+const MOST_EMPTY_PANES: usize = 4096;
 
 struct Side {
-    spec: SideInputSpec,
     views: Arc<SideInputViews>,
+    unpublished: Unpublished,
+    /// They would replace values that waiting elements have yet to read, with next to nothing.
+    empty_panes: Vec<Batch>,
     watermark: EventTime,
+    synchronized: Synchronized,
     /// Main windows whose side window is not known yet.
     unmapped: Vec<Window>,
+    /// Of the bundles that ask for those, since one last committed.
+    failures: u32,
     /// Main windows, by the side window that they wait for.
     blocked: BTreeMap<Window, Vec<Window>>,
 }
 
 impl Side {
-    fn is_ready(&self, window: &Window) -> bool {
-        window.max_timestamp().is_passed_by(self.watermark)
-            || self.spec.ready_early && self.views.has_values(window)
+    fn is_complete(&self, window: &Window, watermark: EventTime) -> bool {
+        self.views
+            .spec()
+            .wait
+            .expiry(window)
+            .is_passed_by(watermark)
+    }
+
+    fn is_ready(&self, window: &Window) -> Result<bool> {
+        Ok(self.is_complete(window, self.watermark)
+            || self.views.spec().ready_early && self.views.has_values(window)?)
+    }
+
+    /// Returns the main windows that this sets free.
+    fn publish(&mut self, mut batches: Vec<Batch>) -> Result<Vec<Window>> {
+        if matches!(
+            self.views.spec().panes,
+            Panes::Replace | Panes::ReplaceAcrossWindows
+        ) {
+            let is_empty = |batch: &mut Batch| batch.origin.iter().any(|pane| pane.is_empty);
+            self.empty_panes.extend(batches.extract_if(.., is_empty));
+        }
+        self.publish_all(batches)
+    }
+
+    fn publish_all(&mut self, batches: Vec<Batch>) -> Result<Vec<Window>> {
+        let filled = batches.iter().filter_map(|batch| batch.window.as_ref());
+        let filled = filled.filter(|_| self.views.spec().ready_early);
+        let freed = filled
+            .filter_map(|w| self.blocked.remove(w))
+            .flatten()
+            .collect();
+        self.views.publish(batches).map(|()| freed)
+    }
+
+    fn advance_watermark(&mut self, watermark: EventTime) -> Result<Vec<Window>> {
+        let (before, wait) = (self.watermark, self.views.spec().wait);
+        self.watermark = before.max(watermark);
+        let whole = self.unpublished.take_if(|batch| {
+            let expiry = batch.window.as_ref().map(|window| wait.expiry(window));
+            let ends_now = |at: EventTime| at.is_passed_by(watermark) && !at.is_passed_by(before);
+            watermark == EventTime::MAX || expiry.is_some_and(ends_now)
+        });
+        let mut freed = self.publish(whole)?;
+        while let Some((first, _)) = self.blocked.first_key_value()
+            && self.is_complete(first, self.watermark)
+        {
+            freed.extend(
+                self.blocked
+                    .pop_first()
+                    .into_iter()
+                    .flat_map(|(_, main)| main),
+            );
+        }
+        if self.watermark == EventTime::MAX {
+            freed.append(&mut self.unmapped);
+        }
+        Ok(freed)
     }
 }
 
@@ -48,8 +100,6 @@ struct Waiting {
     batches: Vec<Batch>,
     hold: EventTime,
 }
-
-saved_fields!(Waiting { batches, hold });
 
 pub struct SideInputGate {
     stage: Box<dyn Stage>,
@@ -68,11 +118,11 @@ pub struct SideInputGate {
 impl SideInputGate {
     pub fn new(stage: Box<dyn Stage>, specs: &[SideInputSpec], store: SegmentStore) -> Self {
         let side = |spec: &SideInputSpec| Side {
-            spec: spec.clone(),
-            views: Arc::new(SideInputViews::new(
-                spec.format.value.clone(),
-                store.clone(),
-            )),
+            views: Arc::new(SideInputViews::new(spec.clone(), &store)),
+            unpublished: Unpublished::default(),
+            empty_panes: Vec::new(),
+            synchronized: Synchronized::default(),
+            failures: 0,
             watermark: EventTime::MIN,
             unmapped: Vec::new(),
             blocked: BTreeMap::new(),
@@ -93,11 +143,11 @@ impl SideInputGate {
     /// Takes a waiting window past the side inputs from `first` on, as far as it can go.
     fn advance(&mut self, main: Window, first: usize, now: Now) -> Result<()> {
         for side in &mut self.sides[first..] {
-            let global = Window::global();
-            if side.watermark == EventTime::MAX || side.spec.is_global && side.is_ready(&global) {
+            let (global, is_global) = (Window::global(), side.views.spec().is_global());
+            if side.watermark == EventTime::MAX || is_global && side.is_ready(&global)? {
                 continue;
             }
-            match side.spec.is_global {
+            match is_global {
                 true => side.blocked.entry(global).or_default().push(main),
                 false => side.unmapped.push(main),
             }
@@ -139,7 +189,8 @@ impl SideInputGate {
 
     fn handle_main(&mut self, batch: Batch, now: Now) -> Result<()> {
         let window = batch.window.clone().unwrap_or_else(Window::global);
-        if self.open.contains(&window) {
+        // An empty batch only carries its origin on, and reads nothing.
+        if self.open.contains(&window) || batch.count == 0 {
             return self.stage.handle_batches(Port::Main, vec![batch], now);
         }
         let hold = batch.earliest.min(EventTime::END_OF_GLOBAL_WINDOW);
@@ -168,13 +219,14 @@ impl Stage for SideInputGate {
                 .try_for_each(|b| self.handle_main(b, now));
         };
         let side = &mut self.sides[index];
-        Arc::make_mut(&mut side.views).add(&batches, side.spec.refresh);
-        let mut freed = Vec::new();
-        if side.spec.ready_early {
-            let filled = batches.iter().filter_map(|batch| batch.window.as_ref());
-            freed.extend(filled.filter_map(|w| side.blocked.remove(w)).flatten());
+        if !side.views.spec().needs_synchronizing() {
+            let freed = side.publish(batches)?;
+            return self.advance_all(freed, index, now);
         }
-        self.advance_all(freed, index, now)
+        batches
+            .into_iter()
+            .for_each(|batch| side.unpublished.push(batch, now));
+        Ok(())
     }
 
     fn handle_watermark(&mut self, port: Port, watermark: EventTime, now: Now) -> Result<()> {
@@ -182,18 +234,7 @@ impl Stage for SideInputGate {
             self.watermark = self.watermark.max(watermark);
             return self.pass_on_watermark(now);
         };
-        let side = &mut self.sides[index];
-        side.watermark = side.watermark.max(watermark);
-        let watermark = side.watermark;
-        let mut freed = Vec::new();
-        while let Some(first) = side.blocked.first_entry()
-            && first.key().max_timestamp().is_passed_by(watermark)
-        {
-            freed.extend(first.remove());
-        }
-        if watermark == EventTime::MAX {
-            freed.append(&mut side.unmapped);
-        }
+        let freed = self.sides[index].advance_watermark(watermark)?;
         self.advance_all(freed, index, now)
     }
 
@@ -202,12 +243,13 @@ impl Stage for SideInputGate {
             return self.stage.handle_outcome(id, outcome, now);
         };
         let side = &mut self.sides[index];
-        let coder = side.spec.format.window;
+        side.failures = 0;
+        let coder = side.views.spec().format.window;
         let answer = outcome.into_bundle()?.answer;
         let mapped = question::answers(&answer, asked.len(), |reader| coder.read(reader))?;
         let mut freed = Vec::new();
         for (main, window) in asked.into_iter().zip(mapped) {
-            match side.is_ready(&window) {
+            match side.is_ready(&window)? {
                 true => freed.push(main),
                 false => side.blocked.entry(window).or_default().push(main),
             }
@@ -219,47 +261,123 @@ impl Stage for SideInputGate {
         self.stage.handle_split(id, split, now)
     }
 
-    fn handle_abort(&mut self, id: WorkId) -> Result<()> {
+    fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
         let Some((index, asked)) = self.asking.remove(&id) else {
-            return self.stage.handle_abort(id);
+            return self.stage.handle_abort(id, has_failed);
         };
+        self.sides[index].failures += u32::from(has_failed);
         self.sides[index].unmapped.extend(asked);
         Ok(())
     }
 
     fn handle_signal(&mut self, signal: Signal) {
-        self.stage.handle_signal(signal);
+        match signal {
+            Signal::Synchronized(Port::Side(index), value) => {
+                self.sides[index].synchronized = value
+            }
+            _ => self.stage.handle_signal(signal),
+        }
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
-        for (index, side) in self.sides.iter().enumerate() {
+    fn save(&mut self) -> Result<Snapshot> {
+        let mut sides = Vec::new();
+        for (index, side) in self.sides.iter_mut().enumerate() {
             let asked = self.asking.values().filter(|(about, _)| *about == index);
-            out.put_all(asked.flat_map(|(_, windows)| windows).chain(&side.unmapped));
-            out.put(&side.blocked);
-            out.put(&side.watermark);
-            side.views.save(out);
+            let unmapped = asked.flat_map(|(_, windows)| windows).chain(&side.unmapped);
+            let blocked = side.blocked.iter().flat_map(|(side, mains)| {
+                let mains = mains.iter().cloned();
+                mains.map(|main| BlockedWindow {
+                    main,
+                    side: side.clone(),
+                })
+            });
+            sides.push(snapshot::SideInput {
+                watermark: side.watermark,
+                unmapped: unmapped.cloned().collect(),
+                blocked: blocked.collect(),
+                version: side.views.version(),
+                rows: Arc::make_mut(&mut side.views).save()?,
+                published: Vec::new(),
+                unpublished: [&side.empty_panes, side.unpublished.batches()].concat(),
+            });
         }
-        out.put(&(self.watermark, self.passed_on));
-        out.put(&self.open);
-        out.put(&self.waiting);
-        self.stage.save(out)
+        let waiting = self.waiting.values().flat_map(|Waiting { batches, hold }| {
+            batches
+                .iter()
+                .cloned()
+                .map(|batch| Pending { batch, hold: *hold })
+        });
+        Ok(Snapshot {
+            side_input_gate: snapshot::SideInputGate {
+                sides,
+                watermark: self.watermark,
+                open: self.open.iter().cloned().collect(),
+                waiting: waiting.collect(),
+            },
+            ..self.stage.save()?
+        })
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        for side in &mut self.sides {
-            (side.unmapped, side.blocked) = from.take()?;
-            side.watermark = from.take()?;
-            Arc::make_mut(&mut side.views).restore(from)?;
+    fn restore(&mut self, mut from: Snapshot) -> Result<()> {
+        let gate = std::mem::take(&mut from.side_input_gate);
+        if gate.sides.len() != self.sides.len() {
+            return Err(Error::DAMAGED);
         }
-        (self.watermark, self.passed_on) = from.take()?;
-        (self.open, self.waiting) = from.take()?;
+        for (side, saved) in self.sides.iter_mut().zip(gate.sides) {
+            (side.watermark, side.unmapped) = (saved.watermark, saved.unmapped);
+            for blocked in saved.blocked {
+                side.blocked
+                    .entry(blocked.side)
+                    .or_default()
+                    .push(blocked.main);
+            }
+            Arc::make_mut(&mut side.views).restore(saved.version, saved.rows)?;
+            side.views.publish(saved.published)?;
+            for batch in saved.unpublished {
+                side.unpublished.push(batch, Now::default());
+            }
+        }
+        (self.watermark, self.passed_on) = (gate.watermark, from.watermarks.input);
+        self.open = gate.open.into_iter().collect();
+        for Pending { batch, hold } in gate.waiting {
+            let window = batch.window.clone().unwrap_or_else(Window::global);
+            let batches = Vec::new();
+            self.waiting
+                .entry(window)
+                .or_insert(Waiting { batches, hold })
+                .batches
+                .push(batch);
+        }
         self.waiting.values().for_each(|w| self.holds.add(w.hold));
         self.stage.restore(from)
     }
 
     fn poll_status(&mut self, now: Now) -> Result<Status> {
+        for index in 0..self.sides.len() {
+            while let side = &mut self.sides[index]
+                && let Some(whole) = side.unpublished.take_whole(side.synchronized)
+            {
+                let freed = side.publish(whole)?;
+                self.advance_all(freed, index, now)?;
+            }
+        }
         let mut status = self.stage.poll_status(now)?;
+        for index in 0..self.sides.len() {
+            let (side, is_idle) = (&mut self.sides[index], status.runnable_bytes == 0);
+            if side.empty_panes.len() > if is_idle { 0 } else { MOST_EMPTY_PANES } {
+                let panes = std::mem::take(&mut side.empty_panes);
+                let freed = side.publish_all(panes)?;
+                self.advance_all(freed, index, now)?;
+                status = self.stage.poll_status(now)?;
+            }
+        }
         status.input_watermark = self.watermark;
+        // The latest, so that one side input that is held up does not hide another's need.
+        let awaited = self
+            .sides
+            .iter()
+            .filter_map(|side| side.unpublished.awaited());
+        status.awaits_synchronized = awaited.chain(status.awaits_synchronized).max();
         status.ready |= self.sides.iter().any(|side| !side.unmapped.is_empty());
         if status.hold.reason == Reason::Upstream && !self.waiting.is_empty() {
             let blocking = self.sides.iter().position(|s| !s.blocked.is_empty());
@@ -288,9 +406,10 @@ impl Stage for SideInputGate {
                 Ok(())
             };
             let purpose = Purpose::MapWindows { side_input };
-            let work = question::ask(purpose, windows.iter(), encode, &self.store)?;
+            let mut bundle = question::ask(purpose, windows.iter(), encode, &self.store)?;
+            bundle.failures = self.sides[side_input].failures;
             self.asking.insert(id, (side_input, windows));
-            return Ok(Some(work));
+            return Ok(Some(Work::Bundle(bundle)));
         }
         let mut work = self.stage.poll_work(id, now)?;
         if let Some(Work::Bundle(bundle)) = &mut work {

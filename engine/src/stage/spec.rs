@@ -7,7 +7,7 @@ use super::backlog::Pace;
 use super::grouping::{Grouping, GroupingSpec};
 use super::impulse::Impulse;
 use super::ordinary::Ordinary;
-use super::side_input_gate::{SideInputGate, SideInputSpec};
+use super::side_input_gate::SideInputGate;
 use super::splittable::Splittable;
 use super::stable_input_gate::StableInputGate;
 use super::stateful::{Stateful, StatefulSpec, TimeDomain};
@@ -16,6 +16,7 @@ use super::watch::{Watch, WatchMode};
 use crate::batch::Layout;
 use crate::encoding::ElementFormat;
 use crate::segment::SegmentStore;
+use crate::side_input::SideInputSpec;
 
 #[derive(Debug, Clone)]
 pub enum Kind {
@@ -72,7 +73,7 @@ impl StageSpec {
         match self.kind {
             Kind::Grouping(_) => Layout::ByShard,
             Kind::Stateful(_) => Layout::ByWindowAndShard,
-            _ if self.side_inputs.iter().any(|side| !side.is_global) => Layout::ByWindow,
+            _ if self.side_inputs.iter().any(|side| !side.is_global()) => Layout::ByWindow,
             _ => Layout::Whole,
         }
     }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::backlog::{Backlog, Pace, Pending};
+use super::backlog::{Backlog, Pace};
 use super::{Bundle, Outcome, Port, Purpose, Residual, Signal, Split};
 use super::{Inventory, Stage, Status, Watermarks, Work, WorkId};
 use crate::Result;
@@ -12,7 +12,7 @@ use crate::encoding::ElementFormat;
 use crate::hold::{Holds, Reason};
 use crate::partition::partition;
 use crate::segment::SegmentStore;
-use crate::snapshot::{Loader, Saver};
+use crate::snapshot::{self, Pending, Resting, Snapshot};
 use crate::time::{EventTime, Now, ProcessingTime, earlier};
 
 pub struct Splittable {
@@ -60,7 +60,9 @@ impl Splittable {
 
     fn pending(&self, elements: &[u8], hold: EventTime) -> Result<Vec<Pending>> {
         let batches = self.batches(elements)?.into_iter();
-        Ok(batches.map(|batch| Pending { batch, hold }).collect())
+        Ok(batches
+            .map(|batch| self.backlog.stamp(batch, hold))
+            .collect())
     }
 
     /// Queues restrictions for truncation if they need it, and otherwise returns them.
@@ -78,9 +80,26 @@ impl Splittable {
         }
     }
 
-    fn resume(&mut self, from: WorkId, residuals: Vec<Residual>, now: Now) -> Result<()> {
+    /// The bundle must still count as running. `was_split` says that the runner asked for these.
+    fn resume(
+        &mut self,
+        from: WorkId,
+        residuals: Vec<Residual>,
+        was_split: bool,
+        now: Now,
+    ) -> Result<()> {
         for residual in residuals {
-            let restrictions = self.pending(&residual.element, residual.watermark)?;
+            // Only a DoFn that reads without end stops by itself, or estimates a watermark. What it
+            // has left is new work, and all else is a part of the bundle's.
+            let is_new = !was_split || self.unbounded && residual.watermark > EventTime::MIN;
+            let mut restrictions = self.pending(&residual.element, residual.watermark)?;
+            for Pending { batch, .. } in &mut restrictions {
+                let fresh = (batch.synchronized, 0);
+                self.backlog.inherit(from, batch);
+                if is_new {
+                    (batch.synchronized, batch.failures) = fresh;
+                }
+            }
             let delay = i64::try_from(residual.delay.as_millis()).unwrap_or(i64::MAX);
             for pending in self.divert(Some(from), restrictions) {
                 if delay == 0 {
@@ -97,9 +116,9 @@ impl Splittable {
 
     fn wake(&mut self, until: ProcessingTime) {
         while let Some(first) = self.resting.first_entry().filter(|e| *e.key() <= until) {
-            for pending in first.remove() {
-                self.holds.release(pending.hold);
-                self.backlog.push_back(pending);
+            for Pending { batch, hold } in first.remove() {
+                self.holds.release(hold);
+                self.backlog.push_back(self.backlog.stamp(batch, hold));
             }
         }
     }
@@ -108,7 +127,9 @@ impl Splittable {
 impl Stage for Splittable {
     fn handle_batches(&mut self, _: Port, batches: Vec<Batch>, _: Now) -> Result<()> {
         let hold = self.watermarks.input;
-        let arrived = batches.into_iter().map(|batch| Pending { batch, hold });
+        let arrived = batches
+            .into_iter()
+            .map(|batch| self.backlog.stamp(batch, hold));
         for pending in self.divert(None, arrived.collect()) {
             self.backlog.push_back(pending);
         }
@@ -124,12 +145,14 @@ impl Stage for Splittable {
         let result = outcome.into_bundle()?;
         let truncated = self.drain.as_mut().and_then(|d| d.truncating.remove(&id));
         let Some(given) = truncated else {
+            self.resume(id, result.residuals, false, now)?;
             self.backlog.finish(id, result.elapsed);
-            return self.resume(id, result.residuals, now);
+            return Ok(());
         };
         given.iter().for_each(|p| self.holds.release(p.hold));
         let hold = given.iter().map(|pending| pending.hold).min();
-        for pending in self.pending(&result.answer.concat(), hold.unwrap_or(EventTime::MIN))? {
+        for mut pending in self.pending(&result.answer.concat(), hold.unwrap_or(EventTime::MIN))? {
+            pending.batch.origin = given.first().and_then(|first| first.batch.origin.clone());
             self.backlog.push_back(pending);
         }
         Ok(())
@@ -143,47 +166,59 @@ impl Stage for Splittable {
             let primaries = self.batches(&split.primaries.concat())?;
             self.backlog.narrow(id, split.kept_whole, primaries)?;
         }
-        self.resume(id, split.residuals, now)
+        self.resume(id, split.residuals, true, now)
     }
 
-    fn handle_abort(&mut self, id: WorkId) -> Result<()> {
+    fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
         if let Some(drain) = &mut self.drain
-            && let Some(given) = drain.truncating.remove(&id)
+            && let Some(mut given) = drain.truncating.remove(&id)
         {
+            given
+                .iter_mut()
+                .for_each(|p| p.batch.failures += u32::from(has_failed));
             drain.to_truncate.extend(given);
             return Ok(());
         }
-        let input = self.backlog.abort(id);
+        let input = self.backlog.abort(id, has_failed);
         let input = self.divert(Some(id), input);
         self.backlog.put_back(input);
         Ok(())
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
+    fn save(&mut self) -> Result<Snapshot> {
         let is_whole = |id: &WorkId| self.drain.iter().any(|d| d.earlier_bundles.contains(id));
         let (whole, ready): (Vec<_>, Vec<_>) = self.backlog.running().partition(is_whole);
         let inputs = |ids: Vec<WorkId>| ids.into_iter().flat_map(|id| self.backlog.input_of(id));
-        out.put(&self.watermarks);
-        out.put_all(inputs(ready).chain(self.backlog.waiting()));
-        out.put(&self.resting);
-        out.put(&self.drain.is_some());
-        if let Some(drain) = &self.drain {
-            let truncating = drain.truncating.values().flatten();
-            out.put_all(inputs(whole).chain(truncating).chain(&drain.to_truncate));
-        }
-        Ok(())
+        let drain = self.drain.iter();
+        let untruncated = drain.flat_map(|d| d.truncating.values().flatten().chain(&d.to_truncate));
+        let resting = self.resting.iter().flat_map(|(&until, residuals)| {
+            let residuals = residuals.iter().cloned();
+            residuals.map(move |residual| Resting { until, residual })
+        });
+        Ok(Snapshot {
+            watermarks: self.watermarks,
+            backlog: inputs(ready)
+                .chain(self.backlog.waiting())
+                .cloned()
+                .collect(),
+            splittable: snapshot::Splittable {
+                resting: resting.collect(),
+                is_draining: self.drain.is_some(),
+                to_truncate: inputs(whole).chain(untruncated).cloned().collect(),
+            },
+            ..Snapshot::default()
+        })
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        self.watermarks = from.take()?;
-        self.backlog.restore(from)?;
-        self.resting = from.take()?;
-        let resting = self.resting.values().flatten();
-        resting.for_each(|pending| self.holds.add(pending.hold));
-        if let Some(to_truncate) = from.take()? {
-            self.drain = Some(Drain::default());
-            self.divert(None, to_truncate);
+    fn restore(&mut self, from: Snapshot) -> Result<()> {
+        self.watermarks = from.watermarks;
+        self.backlog.put_back(from.backlog);
+        for Resting { until, residual } in from.splittable.resting {
+            self.holds.add(residual.hold);
+            self.resting.entry(until).or_default().push(residual);
         }
+        self.drain = from.splittable.is_draining.then(Drain::default);
+        self.divert(None, from.splittable.to_truncate);
         Ok(())
     }
 
@@ -230,8 +265,13 @@ impl Stage for Splittable {
         if let Some(drain) = &mut self.drain
             && !drain.to_truncate.is_empty()
         {
-            let given = std::mem::take(&mut drain.to_truncate);
+            let origin = drain.to_truncate[0].batch.origin.clone();
+            let alike = drain
+                .to_truncate
+                .extract_if(.., |p| p.batch.origin == origin);
+            let given: Vec<Pending> = alike.collect();
             let bundle = Bundle {
+                failures: given.iter().map(|p| p.batch.failures).max().unwrap_or(0),
                 purpose: Purpose::Truncate,
                 count: given.iter().map(|pending| pending.batch.count).sum(),
                 input: given.iter().map(|p| p.batch.extent.clone()).collect(),

@@ -7,14 +7,13 @@ use super::{Inventory, Outcome, Port, Signal, Split, Stage, Status, Work, WorkId
 use crate::Result;
 use crate::batch::Batch;
 use crate::hold::Reason;
-use crate::snapshot::{Loader, Saver};
+use crate::snapshot::{Snapshot, UnstableInput};
 use crate::time::{EventTime, Now};
 
 pub struct StableInputGate {
     stage: Box<dyn Stage>,
     is_checkpointed: bool,
-    /// Each arrival, and the last watermark that came after it.
-    held: VecDeque<(Vec<Batch>, Option<EventTime>)>,
+    held: VecDeque<UnstableInput>,
     /// How many of them the last snapshot has, and how many are in one that is on disk.
     saved: usize,
     stable: usize,
@@ -37,15 +36,16 @@ impl Stage for StableInputGate {
         if port != Port::Main || !self.is_checkpointed && self.held.is_empty() {
             return self.stage.handle_batches(port, batches, now);
         }
-        self.held.push_back((batches, None));
+        let watermark = None;
+        self.held.push_back(UnstableInput { batches, watermark });
         Ok(())
     }
 
     fn handle_watermark(&mut self, port: Port, watermark: EventTime, now: Now) -> Result<()> {
-        let Some((_, after)) = self.held.back_mut().filter(|_| port == Port::Main) else {
+        let Some(last) = self.held.back_mut().filter(|_| port == Port::Main) else {
             return self.stage.handle_watermark(port, watermark, now);
         };
-        *after = Some(watermark).max(*after);
+        last.watermark = Some(watermark).max(last.watermark);
         Ok(())
     }
 
@@ -57,8 +57,8 @@ impl Stage for StableInputGate {
         self.stage.handle_split(id, split, now)
     }
 
-    fn handle_abort(&mut self, id: WorkId) -> Result<()> {
-        self.stage.handle_abort(id)
+    fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
+        self.stage.handle_abort(id, has_failed)
     }
 
     fn handle_signal(&mut self, signal: Signal) {
@@ -69,14 +69,16 @@ impl Stage for StableInputGate {
         }
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
+    fn save(&mut self) -> Result<Snapshot> {
         self.saved = self.held.len();
-        out.put(&self.held);
-        self.stage.save(out)
+        Ok(Snapshot {
+            unstable_input: self.held.clone().into(),
+            ..self.stage.save()?
+        })
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        self.held = from.take()?;
+    fn restore(&mut self, mut from: Snapshot) -> Result<()> {
+        self.held = std::mem::take(&mut from.unstable_input).into();
         self.stable = self.held.len();
         self.stage.restore(from)
     }
@@ -86,7 +88,7 @@ impl Stage for StableInputGate {
             true => std::mem::take(&mut self.stable),
             false => self.held.len(),
         };
-        for (batches, watermark) in self.held.drain(..released) {
+        for UnstableInput { batches, watermark } in self.held.drain(..released) {
             self.stage.handle_batches(Port::Main, batches, now)?;
             if let Some(watermark) = watermark {
                 self.stage.handle_watermark(Port::Main, watermark, now)?;

@@ -11,7 +11,7 @@ use super::work::Emit;
 use super::{AT_WORK, Outcome, Signal, Stage, Status, Watermarks, Work, WorkId};
 use crate::Result;
 use crate::hold::{Hold, Reason};
-use crate::snapshot::{Loader, Saver};
+use crate::snapshot::{self, Snapshot};
 use crate::time::{EventTime, Now};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -64,20 +64,25 @@ impl Stage for TestStream {
         }
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
-        out.put(&(self.watermarks, self.promised));
-        out.put(&(
-            self.script.len(),
-            self.to_emit.as_deref().map(<[u8]>::to_vec),
-        ));
-        (!self.emitting).then_some(()).ok_or(AT_WORK)
+    fn save(&mut self) -> Result<Snapshot> {
+        let snapshot = Snapshot {
+            watermarks: self.watermarks,
+            test_stream: snapshot::TestStream {
+                promised: self.promised,
+                steps_left: self.script.len(),
+                to_emit: self.to_emit.as_deref().map(<[u8]>::to_vec),
+            },
+            ..Snapshot::default()
+        };
+        (!self.emitting).then_some(snapshot).ok_or(AT_WORK)
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        (self.watermarks, self.promised) = from.take()?;
-        let (left, to_emit): (usize, Option<Vec<u8>>) = from.take()?;
-        self.script.drain(..self.script.len().saturating_sub(left));
-        self.to_emit = to_emit.map(Bytes::from);
+    fn restore(&mut self, from: Snapshot) -> Result<()> {
+        let saved = from.test_stream;
+        (self.watermarks, self.promised) = (from.watermarks, saved.promised);
+        self.script
+            .drain(..self.script.len().saturating_sub(saved.steps_left));
+        self.to_emit = saved.to_emit.map(Bytes::from);
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use crate::batch::Origin;
 use crate::large_group::LargeGroup;
 use crate::output::OutputWriter;
 use crate::segment::Extent;
@@ -50,6 +51,10 @@ pub struct Bundle {
     pub large_groups: Vec<Arc<Vec<LargeGroup>>>,
     /// Whether part of the input may be taken back while it runs.
     pub may_split: bool,
+    /// The pane that all of its input was made from, if a side input needs to know.
+    pub origin: Option<Arc<Origin>>,
+    /// The most times that any of its input has been in a bundle that failed.
+    pub failures: u32,
 }
 
 /// Work that the engine does itself. It owns all that it needs, so it can run on any thread.

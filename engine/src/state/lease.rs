@@ -8,6 +8,7 @@ use super::page::{Page, map_entry};
 use crate::encoding::{Reader, Shape, write};
 use crate::shard::ShardId;
 use crate::table::{Range, Table, joined};
+use crate::window::Window;
 use crate::{Error, Result};
 
 /// What the runner must know of a DoFn's state in order to serve it.
@@ -164,6 +165,21 @@ impl Address<'_> {
         });
         name
     }
+}
+
+/// Whether a key has any state in a window.
+pub(crate) fn has_state(table: &Table, window: &Window, key: &[u8]) -> Result<bool> {
+    for spelling in window.spellings() {
+        let mut prefix = Vec::new();
+        write::length_prefixed(&mut prefix, &spelling);
+        write::length_prefixed(&mut prefix, key);
+        for row in table.view().scan(Range::under(&prefix)) {
+            if row?.1.iter().any(|value| value.len() > 0) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 fn list_row(prefix: &[u8], sort_key: i64) -> Vec<u8> {

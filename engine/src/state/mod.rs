@@ -6,6 +6,7 @@
 mod lease;
 mod page;
 
+pub(crate) use lease::has_state;
 pub use lease::{Address, Operation, StateLease, StateSpec, Target};
 pub use page::Page;
-pub(crate) use page::map_entry;
+pub(crate) use page::{PAGE_BYTES, map_entry};

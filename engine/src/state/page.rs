@@ -7,7 +7,7 @@ use crate::encoding::{Reader, Shape, write};
 use crate::table::{Range, Value, Values, View};
 
 /// Python and Go wait for each page, so pages are large enough to repay a round trip.
-const PAGE_BYTES: usize = 2 << 20;
+pub(crate) const PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Page {
@@ -62,7 +62,7 @@ impl Page {
         Ok(Self::new(&parts, Bytes::new()))
     }
 
-    fn new(parts: &[Bytes], token: Bytes) -> Self {
+    pub(crate) fn new(parts: &[Bytes], token: Bytes) -> Self {
         let data = match parts {
             [only] => only.clone(),
             parts => parts.concat().into(),

@@ -1,8 +1,7 @@
 //! A Bloom filter, so that looking for a row in a run that lacks it seldom reads the disk.
 
-use crate::Result;
 use crate::shard::hash_key;
-use crate::snapshot::{DAMAGED, Loader, Saved, Saver};
+use crate::{Error, Result};
 
 /// With a name's bits all in one word, this is wrong about one time in a hundred.
 const NAMES_PER_WORD: usize = 5;
@@ -35,20 +34,15 @@ impl Filter {
         let (word, bits) = self.place(name);
         self.0[word] & bits == bits
     }
-}
 
-impl Saved for Filter {
-    fn save(&self, out: &mut Saver) {
-        let bytes: Vec<u8> = self.0.iter().flat_map(|word| word.to_le_bytes()).collect();
-        out.put_bytes(&bytes);
+    pub fn encode(&self) -> Vec<u8> {
+        self.0.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 
-    fn load(from: &mut Loader<'_>) -> Result<Self> {
-        match from.take_bytes()?.as_chunks() {
-            ([], _) => Err(DAMAGED),
-            (words, _) => Ok(Self(
-                words.iter().copied().map(u64::from_le_bytes).collect(),
-            )),
-        }
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let words = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
+        (words.len() > 0)
+            .then(|| Self(words.collect()))
+            .ok_or(Error::DAMAGED)
     }
 }

@@ -17,10 +17,9 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use self::merge::{Changes, merge};
-use self::run::Run;
-use crate::Result;
+use self::run::{LARGE_VALUE_BYTES, Run};
 use crate::segment::{Charge, Extent, SegmentStore};
-use crate::snapshot::{Loader, Saver};
+use crate::{Result, snapshot};
 
 /// What the tree and the allocator take for a row, and for a value, beside their bytes.
 const ROW_OVERHEAD: usize = 128;
@@ -129,6 +128,10 @@ impl Table {
         self.len() == 0
     }
 
+    pub fn store(&self) -> &SegmentStore {
+        self.charge.store()
+    }
+
     pub fn recent_bytes(&self) -> usize {
         self.recent_bytes
     }
@@ -149,6 +152,16 @@ impl Table {
 
     pub fn put(&mut self, name: impl Into<Bytes>, value: &[u8]) -> Result<()> {
         self.write(name.into(), true, Some(value))
+    }
+
+    /// Like `put`, but that a large value is not copied.
+    pub fn put_extent(&mut self, name: impl Into<Bytes>, value: &Extent) -> Result<()> {
+        if value.len() < LARGE_VALUE_BYTES {
+            return self.put(name, &value.read()?);
+        }
+        let (replaces, values) = (true, [Value::Stored(value.clone())].into());
+        self.change(name.into(), Change { replaces, values });
+        self.settle()
     }
 
     pub fn clear(&mut self, name: impl Into<Bytes>) -> Result<()> {
@@ -252,16 +265,16 @@ impl Table {
     }
 
     /// What has changed since the last snapshot becomes a run, and older runs are only named.
-    pub(crate) fn save(&mut self, out: &mut Saver) -> Result<()> {
+    pub(crate) fn save(&mut self) -> Result<Vec<snapshot::Run>> {
         self.flush()?;
-        out.put(&self.runs.len());
-        self.runs.iter().try_for_each(|run| run.save(out))
+        self.runs.iter().map(|run| run.save()).collect()
     }
 
-    pub(crate) fn load(from: &mut Loader<'_>) -> Result<Self> {
+    pub(crate) fn restore(runs: Vec<snapshot::Run>, store: &SegmentStore) -> Result<Self> {
+        let restore = |run| Run::restore(run, store).map(Arc::new);
         Ok(Self {
-            runs: from.take_each(|from| Run::load(from).map(Arc::new))?,
-            ..Self::new(from.store)
+            runs: runs.into_iter().map(restore).collect::<Result<_>>()?,
+            ..Self::new(store)
         })
     }
 

@@ -3,23 +3,27 @@
 //! A row is its name behind a length, a byte that says whether it replaces, and then its values,
 //! each behind a tag: one more than its length, or minus one more than its place among the large
 //! values. A zero ends the row. Large values are kept apart, so that merging does not copy them.
+//!
+//! A saved index is the first names, the blocks and the large values, each list behind its count;
+//! then the filter behind a length, and the number of rows. An extent there is three varints: the
+//! place of its segment, its start and its length.
 
 use std::sync::OnceLock;
 
 use bytes::Bytes;
+use indexmap::IndexMap;
 
 use super::filter::Filter;
 use super::merge::Changes;
 use super::{Change, Value};
 use crate::encoding::{Reader, write};
 use crate::segment::{Charge, Extent, Packer, SegmentStore};
-use crate::snapshot::{DAMAGED, Loader, Saver};
-use crate::{Error, Result};
+use crate::{Error, Result, snapshot};
 
 const BLOCK_BYTES: usize = 4 << 10;
 
 /// A handle takes under a hundredth of this.
-const LARGE_VALUE_BYTES: usize = 2 << 10;
+pub const LARGE_VALUE_BYTES: usize = 2 << 10;
 
 /// Values are joined up to this size, which is half a page of state.
 const JOINED_VALUE_BYTES: usize = 1 << 20;
@@ -35,7 +39,7 @@ pub struct Run {
     charge: Charge,
     /// All of the above in a segment, and the segments that it names. So a snapshot of a run that
     /// has been saved before is only a few handles.
-    saved: OnceLock<(Extent, Vec<Extent>)>,
+    saved: OnceLock<snapshot::Run>,
 }
 
 impl Run {
@@ -88,36 +92,52 @@ impl Run {
         }
     }
 
-    pub fn save(&self, out: &mut Saver) -> Result<()> {
-        let saved = match self.saved.get() {
-            Some(saved) => saved,
-            None => {
-                let mut index = Saver::default();
-                index.put(&self.first_names);
-                index.put(&self.blocks);
-                index.put(&self.large);
-                index.put(&self.filter);
-                index.put(&self.rows);
-                let index = index.finish();
-                let sealed = self.charge.store().seal(index.bytes)?;
-                self.saved.get_or_init(|| (sealed, index.segments))
+    pub fn save(&self) -> Result<snapshot::Run> {
+        if let Some(saved) = self.saved.get() {
+            return Ok(saved.clone());
+        }
+        let (mut index, mut segments) = (Vec::new(), IndexMap::new());
+        write::varint(&mut index, self.first_names.len() as i64);
+        for name in &self.first_names {
+            write::length_prefixed(&mut index, name);
+        }
+        for extents in [&self.blocks, &self.large] {
+            write::varint(&mut index, extents.len() as i64);
+            for extent in extents {
+                let place = segments.insert_full(extent.segment_number(), extent.whole_segment());
+                for number in [place.0, extent.range().start, extent.len()] {
+                    write::varint(&mut index, number as i64);
+                }
             }
+        }
+        write::length_prefixed(&mut index, &self.filter.encode());
+        write::varint(&mut index, self.rows as i64);
+        let saved = snapshot::Run {
+            index: self.charge.store().seal(index)?,
+            segments: segments.into_values().collect(),
         };
-        out.put(saved);
-        Ok(())
+        Ok(self.saved.get_or_init(|| saved).clone())
     }
 
-    pub fn load(from: &mut Loader<'_>) -> Result<Self> {
-        let saved: (Extent, Vec<Extent>) = from.take()?;
-        let bytes = saved.0.read()?;
-        let index = &mut Loader::new(&bytes, &saved.1, from.store);
-        let (names, parts) = (index.take()?, index.take()?);
-        let mut run = Self::new(names, parts, index.take()?, index.take()?, from.store);
-        run.saved = saved.into();
-        match run.first_names.len() == run.blocks.len() {
-            true => Ok(run),
-            false => Err(DAMAGED),
+    pub fn restore(saved: snapshot::Run, store: &SegmentStore) -> Result<Self> {
+        let bytes = saved.index.read()?;
+        let index = &mut Reader::new(&bytes);
+        let names = (0..index.varint()?).map(|_| Ok(index.length_prefixed()?.to_vec()));
+        let names: Vec<_> = names.collect::<Result<_>>()?;
+        let mut extents = || -> Result<Vec<Extent>> {
+            let (count, mut number) = (index.varint()?, || Ok(index.varint()? as usize));
+            let extent = |_| Extent::within(&saved.segments, number()?, number()?, number()?);
+            (0..count).map(extent).collect()
+        };
+        let parts = (extents()?, extents()?);
+        if names.len() != parts.0.len() {
+            return Err(Error::DAMAGED);
         }
+        let filter = Filter::decode(index.length_prefixed()?)?;
+        Ok(Self {
+            saved: saved.into(),
+            ..Self::new(names, parts, filter, index.varint()? as usize, store)
+        })
     }
 
     pub fn len(&self) -> usize {

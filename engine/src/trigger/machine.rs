@@ -110,6 +110,16 @@ impl TriggerState {
         for (index, child) in self.active(trigger) {
             self.children[index].count_element(child, now);
         }
+        // Should a merge make the window early again, its early trigger has seen the late elements.
+        if let (
+            Trigger::EndOfWindow {
+                early: Some(early), ..
+            },
+            true,
+        ) = (trigger, self.is_late)
+        {
+            self.children[0].count_element(early, now);
+        }
     }
 
     pub fn is_ready(&self, trigger: &Trigger, moment: Moment) -> bool {
@@ -181,13 +191,22 @@ impl TriggerState {
         }
     }
 
-    /// A merge has moved the end of the window ahead of the watermark, so it can be on time again.
-    pub fn reopen(&mut self, trigger: &Trigger) {
-        if self.is_late {
-            *self = Self::new(trigger);
+    /// Its window has become a new one. If that has yet to end, it can be early and on time again.
+    /// Otherwise an early trigger forgets the late elements that it has seen, as Java's does.
+    pub fn on_merge(&mut self, trigger: &Trigger, window_ended: bool) {
+        if !window_ended {
+            self.finished &= !std::mem::take(&mut self.is_late);
+        } else if let (
+            Trigger::EndOfWindow {
+                early: Some(early), ..
+            },
+            true,
+        ) = (trigger, self.is_late)
+        {
+            self.children[0] = Self::new(early);
         }
         for (state, child) in self.children.iter_mut().zip(trigger.children()) {
-            state.reopen(child);
+            state.on_merge(child, window_ended);
         }
     }
 

@@ -96,6 +96,20 @@ impl Trigger {
         }
     }
 
+    /// Whether it is sure to have fired when the watermark passes the end of the window.
+    pub fn fires_by_the_end(&self) -> bool {
+        match self {
+            Self::Default | Self::Always | Self::EndOfWindow { .. } => true,
+            Self::All(_) => self.children().all(Self::fires_by_the_end),
+            Self::Any(_) | Self::OrFinally { .. } => self.children().any(Self::fires_by_the_end),
+            _ => self.children().next().is_some_and(Self::fires_by_the_end),
+        }
+    }
+
+    pub fn is_synchronized(&self) -> bool {
+        self.any(|t| matches!(t, Self::SynchronizedProcessingTime))
+    }
+
     pub fn uses_processing_time(&self) -> bool {
         self.any(|t| {
             matches!(

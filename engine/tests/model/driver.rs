@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use fresnel_engine::batch::{Batch, Layout};
+use fresnel_engine::batch::{Batch, Layout, Origin};
 use fresnel_engine::encoding::{Element, ElementFormat, Reader, Shape, write};
 use fresnel_engine::output::{Consumer, OutputWriter, Route};
-use fresnel_engine::pane::Pane;
+use fresnel_engine::pane::{Pane, Timing};
 use fresnel_engine::segment::{Extent, Governor, SegmentStore};
-use fresnel_engine::snapshot::{Loader, Saver};
 use fresnel_engine::stage::*;
 use fresnel_engine::time::{EventTime, Now};
 use fresnel_engine::window::{Window, WindowCoder};
@@ -63,12 +62,16 @@ impl Event {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_in(Pane::NO_FIRING, out);
+    }
+
+    pub fn encode_in(&self, pane: Pane, out: &mut Vec<u8>) {
         write::millis(out, self.time);
         write::count(out, self.windows.len()).unwrap();
         for (start, end) in &self.windows {
             Window::interval(*start, *end).encode(out);
         }
-        Pane::NO_FIRING.encode(out);
+        pane.encode(out);
         write::varint(out, self.key);
         write::varint(out, self.value);
     }
@@ -110,6 +113,8 @@ pub struct Driver {
     pub store: SegmentStore,
     pub now: Now,
     pub spec: StageSpec,
+    /// Of what is sent from now on.
+    pub origin: Option<Arc<Origin>>,
     last: Status,
     works: u64,
     running: usize,
@@ -122,6 +127,7 @@ impl Driver {
         let store = Governor::new(budget, std::env::temp_dir()).store();
         Self {
             stage: spec.build(PACE, &store),
+            origin: None,
             running: 0,
             settings: Vec::new(),
             store,
@@ -132,6 +138,16 @@ impl Driver {
         }
     }
 
+    /// Gives the stage all of synchronized processing time that there is so far.
+    pub fn synchronize(&mut self, port: Port) {
+        let signal = Signal::Synchronized(port, self.now.synchronized());
+        match port {
+            // A job gives it out again after a restart, as soon as a trigger asks.
+            Port::Main => self.set(signal),
+            Port::Side(_) => self.stage.handle_signal(signal),
+        }
+    }
+
     pub fn set(&mut self, setting: Signal) {
         self.settings.push(setting);
         self.stage.handle_signal(setting);
@@ -139,12 +155,9 @@ impl Driver {
 
     /// Replaces the stage with one made from its snapshot. Bundles that are out are lost.
     pub fn restart(&mut self) {
-        let mut saver = Saver::default();
-        self.stage.save(&mut saver).unwrap();
-        let snapshot = saver.finish();
+        let snapshot = self.stage.save().unwrap();
         self.stage = self.spec.build(PACE, &self.store);
-        let mut loader = Loader::new(&snapshot.bytes, &snapshot.segments, &self.store);
-        self.stage.restore(&mut loader).unwrap();
+        self.stage.restore(snapshot).unwrap();
         self.settings
             .iter()
             .for_each(|s| self.stage.handle_signal(*s));
@@ -153,7 +166,7 @@ impl Driver {
 
     pub fn abort(&mut self, id: WorkId) {
         self.running -= 1;
-        self.stage.handle_abort(id).unwrap();
+        self.stage.handle_abort(id, true).unwrap();
     }
 
     fn writer(&self, format: &ElementFormat, layout: Layout) -> OutputWriter {
@@ -164,6 +177,7 @@ impl Driver {
                 stage,
                 port,
                 layout,
+                needs_origin: true,
             }],
         };
         OutputWriter::new(Arc::new([route]), self.store.clone())
@@ -172,11 +186,13 @@ impl Driver {
     pub fn send_bytes(&mut self, port: Port, elements: Vec<u8>) {
         let layout = match port {
             Port::Main => self.spec.layout(),
-            Port::Side(_) => Layout::Values,
+            Port::Side(index) => self.spec.side_inputs[index].layout(),
         };
         let mut writer = self.writer(&self.spec.format, layout);
+        writer.trace(self.origin.clone());
         writer.write(0, elements).unwrap();
-        for delivery in writer.finish() {
+        self.now.commits += 1;
+        for delivery in writer.finish().unwrap() {
             let handled = self.stage.handle_batches(port, delivery.batches, self.now);
             handled.unwrap();
         }
@@ -184,6 +200,12 @@ impl Driver {
 
     pub fn send(&mut self, events: &[Event]) {
         self.send_bytes(Port::Main, encoded(events));
+    }
+
+    pub fn send_pane(&mut self, port: Port, event: &Event, timing: Timing, index: i64) {
+        let (pane, mut bytes) = (Pane::after(None, timing, false), Vec::new());
+        event.encode_in(Pane { index, ..pane }, &mut bytes);
+        self.send_bytes(port, bytes);
     }
 
     pub fn watermark(&mut self, port: Port, time: EventTime) {
@@ -250,6 +272,7 @@ impl Driver {
         handled.unwrap();
         writer
             .finish()
+            .unwrap()
             .into_iter()
             .flat_map(|d| d.batches)
             .collect()

@@ -1,7 +1,6 @@
 //! Input that must be in a checkpoint before it is used.
 
 use fresnel_engine::hold::Reason;
-use fresnel_engine::snapshot::Saver;
 use fresnel_engine::stage::{BundleResult, Kind, Port, Signal};
 
 use super::driver::*;
@@ -14,7 +13,7 @@ fn stable_input_waits_for_a_checkpoint_that_has_it() {
     driver.set(Signal::Checkpointing);
     driver.send(&[Event::new(0, 1, 0)]);
     driver.watermark(Port::Main, at(5));
-    driver.stage.save(&mut Saver::default()).unwrap();
+    driver.stage.save().unwrap();
     driver.send(&[Event::new(0, 2, 5)]);
     driver.watermark(Port::Main, at(9));
     assert!(driver.start().is_none());

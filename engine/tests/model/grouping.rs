@@ -34,10 +34,9 @@ pub struct Grouper {
 
 impl Grouper {
     pub fn new(windowing: Windowing, budget: usize) -> Self {
-        let large_groups = LargeGroups::Inline;
         let kind = Kind::Grouping(Arc::new(GroupingSpec {
             windowing,
-            large_groups,
+            ..GroupingSpec::default()
         }));
         Self {
             driver: Driver::new(spec(kind), budget),
@@ -327,6 +326,7 @@ fn a_hot_key_goes_out_as_a_token_whose_pages_hold_every_value() {
     let grouping = GroupingSpec {
         windowing: Windowing::default(),
         large_groups: LargeGroups::Paged,
+        origin: None,
     };
     let mut spec = spec(Kind::Grouping(Arc::new(grouping)));
     spec.format = pairs(Shape::LengthPrefixed);
@@ -350,7 +350,13 @@ fn a_hot_key_goes_out_as_a_token_whose_pages_hold_every_value() {
     let work = driver.start().unwrap();
     let batches = driver.finish_task(work, &pairs(Shape::iterable(Shape::LengthPrefixed)));
     let group = &batches[0].large_groups.as_ref().unwrap()[0];
-    assert!(batches[0].extent.read().unwrap().ends_with(group.token()));
+    assert!(
+        batches[0]
+            .extent
+            .read()
+            .unwrap()
+            .ends_with(&group.parts().0.to_be_bytes())
+    );
     let mut page = group.page(b"").unwrap();
     let mut pages = vec![page.data.clone()];
     while !page.token.is_empty() {

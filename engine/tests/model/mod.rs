@@ -8,6 +8,7 @@ mod side_inputs;
 mod splits;
 mod stateful;
 mod table;
+mod timers;
 mod triggers;
 mod watch;
 

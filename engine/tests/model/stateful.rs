@@ -15,7 +15,7 @@ use proptest::prelude::*;
 
 use super::driver::*;
 
-const WINDOW: (i64, i64) = (0, 1000);
+pub const WINDOW: (i64, i64) = (0, 1000);
 
 fn with_families(names: &[&str]) -> Kind {
     Kind::Stateful(Arc::new(StatefulSpec {
@@ -29,14 +29,14 @@ fn stateful(budget: usize) -> Driver {
     Driver::new(spec(with_families(&["report"])), budget)
 }
 
-fn event(key: i64, value: i64) -> Event {
+pub fn event(key: i64, value: i64) -> Event {
     Event {
         windows: vec![WINDOW],
         ..Event::new(key, value, 0)
     }
 }
 
-fn bag(bundle: &mut Bundle, key: &[u8], operation: Operation<'_>) -> Vec<u8> {
+pub fn bag(bundle: &mut Bundle, key: &[u8], operation: Operation<'_>) -> Vec<u8> {
     let window = &Window::interval(WINDOW.0, WINDOW.1)
         .spellings()
         .next()

@@ -2,7 +2,7 @@
 
 use fresnel_engine::hold::Reason;
 use fresnel_engine::pane::Timing::{self, Early, Late, OnTime};
-use fresnel_engine::stage::{Port, Signal};
+use fresnel_engine::stage::Port;
 use fresnel_engine::time::ProcessingTime;
 use fresnel_engine::trigger::{Delay, Trigger};
 use fresnel_engine::windowing::*;
@@ -105,11 +105,8 @@ fn synchronized_time_waits_for_word_from_upstream() {
     add(grouper, 1);
     grouper.driver.now.processing = ProcessingTime(5);
     assert_eq!(panes(grouper), []);
-    assert!(grouper.driver.status().wants_synchronizing);
-    grouper
-        .driver
-        .stage
-        .handle_signal(Signal::Synchronized(ProcessingTime(5)));
+    assert!(grouper.driver.status().awaits_synchronized.is_some());
+    grouper.driver.synchronize(Port::Main);
     assert_eq!(panes(grouper), [(Early, vec![1])]);
 }
 
@@ -152,4 +149,61 @@ fn a_closed_session_swallows_no_other() {
         fired.extend(panes(grouper));
     }
     assert_eq!(fired, [(Early, vec![1, 2]), (Early, vec![11, 20])]);
+}
+
+#[test]
+fn an_early_pane_stays_early_however_closely_the_end_of_its_window_follows() {
+    let early = Some(Trigger::SynchronizedProcessingTime.into());
+    let windowing = Windowing {
+        trigger: Trigger::EndOfWindow { early, late: None },
+        keeps_panes_early: true,
+        ..Windowing::default()
+    };
+    let grouper = &mut Grouper::new(windowing, PLENTY);
+    for (value, timing) in [(1, Early), (2, OnTime)] {
+        grouper
+            .driver
+            .send_pane(Port::Main, &Event::new(0, value, 9), timing, 0);
+    }
+    assert_eq!(advance(grouper, 10), [(Early, vec![1]), (OnTime, vec![2])]);
+}
+
+fn add_to_session(grouper: &mut Grouper, time: i64) -> Panes {
+    let windows = vec![(time, time + 6)];
+    grouper.driver.send(&[Event {
+        windows,
+        ..Event::new(0, time, time)
+    }]);
+    panes(grouper)
+}
+
+fn sessions(trigger: Trigger) -> Grouper {
+    let windowing = Windowing {
+        merging: Merging::Sessions,
+        trigger,
+        lateness: AllowedLateness { millis: 30 },
+        ..Windowing::default()
+    };
+    Grouper::new(windowing, PLENTY)
+}
+
+#[test]
+fn a_session_that_grows_after_its_end_has_its_new_end_as_its_timestamp() {
+    let grouper = &mut sessions(Trigger::Never);
+    add_to_session(grouper, 38);
+    advance(grouper, 48);
+    add_to_session(grouper, 41);
+    grouper.driver.watermark(Port::Main, at(100));
+    assert_eq!(grouper.settle()[0].time, at(46));
+}
+
+#[test]
+fn late_elements_count_toward_the_early_trigger_of_a_session_that_opens_again() {
+    let count = |count| Some(Box::new(Trigger::ElementCount(count)));
+    let (early, late) = (count(2), count(3));
+    let grouper = &mut sessions(Trigger::EndOfWindow { early, late });
+    add_to_session(grouper, 10);
+    assert_eq!(advance(grouper, 17), [(OnTime, vec![10])]);
+    assert_eq!(add_to_session(grouper, 10), []);
+    assert_eq!(add_to_session(grouper, 12), [(Early, vec![10, 12])]);
 }

@@ -6,6 +6,7 @@ pub mod composites;
 pub mod flatten;
 pub mod fusion;
 pub mod grouping;
+pub mod merging;
 pub mod order;
 pub mod reshuffle;
 pub mod splittable;

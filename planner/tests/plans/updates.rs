@@ -122,3 +122,34 @@ fn a_new_side_input_must_come_from_new_sources() {
     let refusal = update(reading("Pairs"), &[]).unwrap_err();
     assert!(refusal.starts_with("Step 'Join': its side input from 'Pairs' is new"));
 }
+
+#[test]
+fn a_step_that_moves_past_a_place_where_elements_wait_is_refused() {
+    let before = || {
+        pairs()
+            .map("Scale", "Pairs")
+            .group("Group", "Scale")
+            .map("Write", "Group")
+    };
+    let after = || {
+        pairs()
+            .group("Group", "Pairs")
+            .map("Scale", "Group")
+            .map("Write", "Scale")
+    };
+    let succession = |old: Builder, new: Builder| {
+        let [old, new] = [old, new].map(|b| plan(&b.pipeline, Options::default()).unwrap());
+        Update::default()
+            .succession(&old, &new)
+            .map_err(|e| e.to_string())
+    };
+    for (old, new, words) in [(before(), after(), "twice"), (after(), before(), "never")] {
+        let refusal = succession(old, new).unwrap_err();
+        assert!(
+            refusal.starts_with("Step 'Scale': it has moved across 'Group'"),
+            "{refusal}"
+        );
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    assert!(succession(before(), before()).is_ok());
+}

@@ -77,7 +77,13 @@ pub fn chain(stage: StageId, outline: &Outline, observation: &Observation) -> Ve
                 age_millis: observation.now.millis_since(seen.activity.still_since),
                 text: match seen.held_back && seen.waits_for.is_none() {
                     true => "it is held back until a later stage catches up".to_owned(),
-                    false => hold.reason.to_string(),
+                    false => match seen.status.awaited_timer.filter(|_| hold.reason == Reason::Timer) {
+                        Some(family) => format!(
+                            "its timer '{}' was set again after its window expired, and its key has state",
+                            outline.stages[id.0].timers[family]
+                        ),
+                        None => hold.reason.to_string(),
+                    },
                 },
                 skipped: 0,
             }),

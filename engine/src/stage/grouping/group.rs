@@ -38,6 +38,10 @@ pub struct Group {
     /// It waits in the table's list of groups to look at.
     pub touched: bool,
     pub schedule: Schedule,
+    /// Some of the elements that no pane has shown came in an early pane, and are to leave in one.
+    pub has_early_input: bool,
+    /// A drain caused some of its elements.
+    pub is_draining: bool,
     /// It has elements that no pane has shown.
     fresh: bool,
     /// The next pane's timestamp, if any of those elements was on time.
@@ -55,6 +59,8 @@ impl Group {
             trigger: TriggerState::new(&windowing.trigger),
             touched: false,
             schedule: Schedule::default(),
+            has_early_input: false,
+            is_draining: false,
             fresh: false,
             timestamp: None,
             last_pane: None,
@@ -63,7 +69,11 @@ impl Group {
 
     /// All but its key, its window and its values. Its schedule follows from the rest.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        out.extend([self.ended, self.fresh].map(u8::from));
+        let flags = [self.is_draining, self.has_early_input, self.ended];
+        let flags = flags
+            .into_iter()
+            .fold(0, |bits, flag| bits << 1 | u8::from(flag));
+        out.extend([flags, self.fresh.into()]);
         write::optional(out, self.timestamp, |out, at| {
             write::millis(out, at.millis())
         });
@@ -78,7 +88,10 @@ impl Group {
         w: &Windowing,
     ) -> Result<Self> {
         let mut group = Self::new(key, window, EventTime::MIN, w);
-        [group.ended, group.fresh] = reader.array()?.map(|flag| flag != 0);
+        let [flags, fresh] = reader.array()?;
+        [group.is_draining, group.has_early_input, group.ended] =
+            [4, 2, 1].map(|bit| flags & bit != 0);
+        group.fresh = fresh != 0;
         group.timestamp = reader.optional(Reader::timestamp)?;
         group.last_pane = reader.optional(Pane::read)?;
         group.trigger.restore(reader)?;
@@ -121,6 +134,8 @@ impl Group {
         pool.join(&mut self.values, other.values);
         self.trigger.absorb(&other.trigger);
         self.fresh |= other.fresh;
+        self.has_early_input |= other.has_early_input;
+        self.is_draining |= other.is_draining;
         if let Some(at) = other.timestamp {
             self.combine_timestamp(at, windowing);
         }
@@ -130,13 +145,12 @@ impl Group {
     pub fn move_to(&mut self, window: Window, watermark: EventTime, windowing: &Windowing) {
         if window != self.window {
             self.last_pane = None;
+            self.ended = window.max_timestamp().is_passed_by(watermark);
+            self.trigger.on_merge(&windowing.trigger, self.ended);
         }
-        self.ended = window.max_timestamp().is_passed_by(watermark);
-        if !self.ended {
-            self.trigger.reopen(&windowing.trigger);
-            if self.fresh && windowing.timestamps == TimestampCombiner::EndOfWindow {
-                self.timestamp = Some(window.max_timestamp());
-            }
+        let is_on_time = self.timestamp.is_some() || self.fresh && !self.ended;
+        if is_on_time && windowing.timestamps == TimestampCombiner::EndOfWindow {
+            self.timestamp = Some(window.max_timestamp());
         }
         self.window = window;
     }

@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::outlook::Outlook;
-use crate::batch::Batch;
 use crate::encoding::{ElementFormat, Reader};
-use crate::snapshot::{Loader, Saved, Saver, saved_fields};
-use crate::time::{EventTime, ProcessingTime, earlier};
+use crate::snapshot::Arrival;
+use crate::time::{EventTime, earlier};
 use crate::windowing::{Merging, TimestampCombiner, Windowing};
 
 /// How much of a shard is looked at to count its windows.
@@ -14,22 +13,6 @@ pub const GLANCE: usize = 200;
 
 /// An arrival's handle cannot spill, so a long window of tiny commits is grouped as it goes.
 const MAX_WAITING_ARRIVALS: usize = 4096;
-
-/// A batch, and how things stood when it came. Lateness is judged by that.
-#[derive(Debug)]
-pub struct Arrival {
-    pub batch: Batch,
-    pub watermark: EventTime,
-    pub output_watermark: EventTime,
-    pub at: ProcessingTime,
-}
-
-saved_fields!(Arrival {
-    batch,
-    watermark,
-    output_watermark,
-    at
-});
 
 #[derive(Debug, Default)]
 pub struct Inbox {
@@ -107,17 +90,8 @@ impl Inbox {
             ..Outlook::default()
         }
     }
-}
 
-impl Saved for Inbox {
-    fn save(&self, out: &mut Saver) {
-        out.put(&self.arrivals);
-    }
-
-    fn load(from: &mut Loader<'_>) -> crate::Result<Self> {
-        let mut inbox = Self::default();
-        let arrivals: Vec<Arrival> = from.take()?;
-        arrivals.into_iter().for_each(|a| inbox.push(a));
-        Ok(inbox)
+    pub fn save(&self) -> Vec<Arrival> {
+        self.arrivals.clone().into()
     }
 }

@@ -17,7 +17,6 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use self::inbox::Arrival;
 use self::merging::Question;
 use self::partition::Partition;
 use self::table::Horizon;
@@ -31,14 +30,16 @@ use crate::hold::Reason;
 use crate::large_group::LargeGroups;
 use crate::segment::SegmentStore;
 use crate::shard::{ShardId, ShardSet};
-use crate::snapshot::{Loader, Saver};
-use crate::time::{EventTime, Now, ProcessingTime, earlier};
+use crate::snapshot::{self, Arrival, Snapshot};
+use crate::time::{EventTime, Now, Synchronized, earlier};
 use crate::windowing::Windowing;
 
 #[derive(Debug, Clone, Default)]
 pub struct GroupingSpec {
     pub windowing: Windowing,
     pub large_groups: LargeGroups,
+    /// Present if each pane is to go on with its `Origin`: this grouping's number there.
+    pub origin: Option<usize>,
 }
 
 struct Shard {
@@ -46,6 +47,8 @@ struct Shard {
     partition: Partition,
     /// All that this watermark fired has committed.
     settled: EventTime,
+    /// The same, in synchronized processing time.
+    synchronized: Synchronized,
     /// While it is lent or waits for the SDK: the earliest hold at the start of that.
     busy_hold: Option<EventTime>,
 }
@@ -64,7 +67,7 @@ pub struct Grouping {
     format: ElementFormat,
     store: SegmentStore,
     watermarks: Watermarks,
-    synchronized: ProcessingTime,
+    synchronized: Synchronized,
     shards: BTreeMap<ShardId, Shard>,
     /// As of the last status.
     due: ShardSet,
@@ -72,6 +75,8 @@ pub struct Grouping {
     unfinished: ShardSet,
     next_turn: ShardId,
     asking: HashMap<WorkId, Vec<(ShardId, Question)>>,
+    /// Of the bundles that ask them, since one last committed.
+    failures: u32,
     dropped: u64,
 }
 
@@ -82,12 +87,13 @@ impl Grouping {
             format,
             store,
             watermarks: Watermarks::default(),
-            synchronized: ProcessingTime(i64::MIN),
+            synchronized: Synchronized::default(),
             shards: BTreeMap::new(),
             due: ShardSet::default(),
             unfinished: ShardSet::default(),
             next_turn: ShardId::default(),
             asking: HashMap::new(),
+            failures: 0,
             dropped: 0,
         }
     }
@@ -96,7 +102,7 @@ impl Grouping {
         Horizon {
             watermark: self.watermarks.input,
             now: now.processing,
-            synchronized: self.synchronized,
+            synchronized: self.synchronized.time,
         }
     }
 
@@ -122,10 +128,12 @@ impl Grouping {
             return Ok(None);
         }
         let asked = questions.iter().map(|(_, question)| question);
-        let work = question::ask(Purpose::MergeWindows, asked, Question::encode, &self.store)?;
+        let mut bundle =
+            question::ask(Purpose::MergeWindows, asked, Question::encode, &self.store)?;
+        bundle.failures = self.failures;
         self.asking.insert(id, questions);
         self.due = ShardSet::default();
-        Ok(Some(work))
+        Ok(Some(Work::Bundle(bundle)))
     }
 
     fn take_back(&mut self, task: GroupingTask) {
@@ -136,7 +144,10 @@ impl Grouping {
             };
             match partition.outlook(&self.spec.windowing).is_due(task.horizon) {
                 true => self.unfinished.insert(id),
-                false => shard.settled = task.horizon.watermark,
+                false => {
+                    (shard.settled, shard.synchronized) =
+                        (task.horizon.watermark, task.synchronized)
+                }
             }
             partition
                 .inbox
@@ -153,6 +164,7 @@ impl Stage for Grouping {
             let shard = self.shards.entry(batch.shard).or_insert_with(|| Shard {
                 partition: Partition::default(),
                 settled: self.watermarks.input,
+                synchronized: self.synchronized,
                 busy_hold: None,
             });
             shard.partition.inbox.push(Arrival {
@@ -175,6 +187,7 @@ impl Stage for Grouping {
             self.take_back(*outcome.into_task()?);
             return Ok(());
         };
+        self.failures = 0;
         let answer = outcome.into_bundle()?.answer;
         let answers = question::answers(&answer, questions.len(), |reader| {
             merging::read_answer(reader, self.format.window)
@@ -191,7 +204,8 @@ impl Stage for Grouping {
         Ok(())
     }
 
-    fn handle_abort(&mut self, id: WorkId) -> Result<()> {
+    fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
+        self.failures += u32::from(has_failed);
         for (shard_id, _) in self.asking.remove(&id).unwrap_or_default() {
             self.shards
                 .entry(shard_id)
@@ -200,36 +214,43 @@ impl Stage for Grouping {
         Ok(())
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
+    fn save(&mut self) -> Result<Snapshot> {
         if self.shards.values().any(|shard| shard.busy_hold.is_some()) {
             return Err(AT_WORK);
         }
-        out.put(&(self.watermarks, (self.synchronized, self.dropped)));
-        out.put(&self.shards.len());
-        for (id, shard) in &mut self.shards {
-            out.put(&(*id, shard.settled));
-            shard.partition.save(0, &self.spec.windowing, out)?;
-        }
-        Ok(())
+        let shards = self.shards.iter_mut().map(|(id, shard)| {
+            Ok(snapshot::Partition {
+                settled: shard.settled,
+                ..shard.partition.save(*id, 0, &self.spec.windowing)?
+            })
+        });
+        let shards = shards.collect::<Result<_>>()?;
+        Ok(Snapshot {
+            watermarks: self.watermarks,
+            dropped_elements: self.dropped,
+            grouping: snapshot::Grouping { shards },
+            ..Snapshot::default()
+        })
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        (self.watermarks, (self.synchronized, self.dropped)) = from.take()?;
-        self.shards = from.take_each(|from| {
-            let (id, settled): (ShardId, _) = from.take()?;
+    fn restore(&mut self, from: Snapshot) -> Result<()> {
+        (self.watermarks, self.dropped) = (from.watermarks, from.dropped_elements);
+        for saved in from.grouping.shards {
+            let (id, settled) = (saved.id, saved.settled);
             let shard = Shard {
-                partition: Partition::load(0, &self.spec.windowing, from)?,
+                partition: Partition::restore(saved, &self.spec.windowing),
                 settled,
+                synchronized: Synchronized::default(),
                 busy_hold: None,
             };
-            Ok((id, shard))
-        })?;
+            self.shards.insert(id, shard);
+        }
         Ok(())
     }
 
     fn handle_signal(&mut self, signal: Signal) {
-        if let Signal::Synchronized(time) = signal {
-            self.synchronized = self.synchronized.max(time);
+        if let Signal::Synchronized(Port::Main, value) = signal {
+            self.synchronized = value;
         }
     }
 
@@ -238,7 +259,7 @@ impl Stage for Grouping {
         let mut hold = self.watermarks.upstream();
         let mut runnable_bytes = 0;
         let mut timer_at = None;
-        let mut wants_synchronizing = false;
+        let (mut synchronized, mut awaited) = (self.synchronized, None);
         self.due = ShardSet::default();
         for (&id, shard) in &mut self.shards {
             let outlook = shard.partition.outlook(&self.spec.windowing);
@@ -250,18 +271,23 @@ impl Stage for Grouping {
                 runnable_bytes += shard.partition.inbox.bytes();
                 self.due.insert(id);
             } else {
-                shard.settled = horizon.watermark;
+                (shard.settled, shard.synchronized) = (horizon.watermark, self.synchronized);
                 let next = outlook.deadlines;
                 let synchronized_later = next.synchronized.filter(|at| *at > now.processing);
-                wants_synchronizing |= next.synchronized != synchronized_later;
+                awaited = earlier(
+                    awaited,
+                    next.synchronized.filter(|at| *at <= now.processing),
+                );
                 timer_at = earlier(timer_at, earlier(next.processing, synchronized_later));
             }
+            synchronized = synchronized.min(shard.synchronized);
         }
         Ok(Status {
             ready: !self.due.is_empty(),
             runnable_bytes,
             timer_at,
-            wants_synchronizing,
+            synchronized,
+            awaits_synchronized: awaited.map(|time| Synchronized { commits: 0, time }),
             dropped: self.dropped,
             ..self.watermarks.advance_output(hold)
         })
@@ -291,6 +317,8 @@ impl Stage for Grouping {
             format: self.format.clone(),
             store: self.store.clone(),
             horizon: self.horizon(now),
+            synchronized: self.synchronized,
+            commits: now.commits,
             loans,
             size,
             dropped: 0,

@@ -1,7 +1,6 @@
 //! What some groups and their input wait for, in a form that adds up and is cheap to ask.
 
 use super::table::Horizon;
-use crate::snapshot::saved_fields;
 use crate::time::{EventTime, earlier};
 use crate::trigger::Deadlines;
 
@@ -20,21 +19,6 @@ pub struct Outlook {
     /// Of both.
     pub bytes: usize,
 }
-
-saved_fields!(Deadlines {
-    processing,
-    synchronized
-});
-
-saved_fields!(Outlook {
-    is_urgent,
-    alarm,
-    deadlines,
-    hold,
-    groups,
-    elements,
-    bytes
-});
 
 impl Outlook {
     pub fn and(self, other: Self) -> Self {

@@ -6,14 +6,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::inbox::{Arrival, Inbox};
+use super::inbox::Inbox;
 use super::outlook::Outlook;
 use super::table::{Frozen, GroupTable, Horizon, Pause, Turn};
 use crate::Result;
 use crate::encoding::ElementFormat;
 use crate::partition::by_shard;
 use crate::shard::ShardId;
-use crate::snapshot::{DAMAGED, Loader, Saver};
+use crate::snapshot::{self, Arrival};
 use crate::time::EventTime;
 use crate::windowing::{Merging, Windowing};
 
@@ -80,7 +80,12 @@ impl Partition {
 
     /// Freezes the tables that have changed, and forks the large ones, so that the next snapshot
     /// rewrites only the parts that change again.
-    pub fn save(&mut self, level: u8, windowing: &Windowing, out: &mut Saver) -> Result<()> {
+    pub fn save(
+        &mut self,
+        id: ShardId,
+        level: u8,
+        windowing: &Windowing,
+    ) -> Result<snapshot::Partition> {
         self.groups = match std::mem::take(&mut self.groups) {
             Groups::Live(table) if may_fork(level, windowing) && table.is_slow_to_thaw() => {
                 fork(*table, level)?
@@ -88,43 +93,37 @@ impl Partition {
             Groups::Live(table) => Groups::Frozen(table.freeze()?.into()),
             others => others,
         };
-        out.put(&self.inbox);
+        let mut saved = snapshot::Partition {
+            id,
+            inbox: self.inbox.save(),
+            ..Default::default()
+        };
         match &mut self.groups {
-            Groups::None | Groups::Live(_) => out.put(&0usize),
-            Groups::Frozen(frozen) => {
-                out.put(&1usize);
-                out.put(&**frozen);
-            }
+            Groups::None | Groups::Live(_) => {}
+            Groups::Frozen(frozen) => saved.groups = Some(frozen.save()),
             Groups::Forked(parts) => {
-                out.put(&(2usize, parts.len()));
                 for (id, part) in parts {
-                    out.put(id);
-                    part.save(level + 1, windowing, out)?;
+                    saved.parts.push(part.save(*id, level + 1, windowing)?);
                 }
             }
         }
         self.refresh(windowing);
-        Ok(())
+        Ok(saved)
     }
 
-    pub fn load(level: u8, windowing: &Windowing, from: &mut Loader<'_>) -> Result<Self> {
-        let inbox = from.take()?;
-        let part = |from: &mut Loader<'_>| -> Result<(ShardId, Self)> {
-            Ok((from.take()?, Self::load(level + 1, windowing, from)?))
-        };
-        let groups = match from.take::<usize>()? {
-            0 => Groups::None,
-            1 => Groups::Frozen(Box::new(from.take()?)),
-            2 if level < MAX_LEVEL => Groups::Forked(from.take_each(part)?),
-            _ => return Err(DAMAGED),
-        };
-        let mut partition = Self {
-            inbox,
-            groups,
-            outlook: Outlook::default(),
+    pub fn restore(saved: snapshot::Partition, windowing: &Windowing) -> Self {
+        let mut partition = Self::default();
+        saved
+            .inbox
+            .into_iter()
+            .for_each(|a| partition.inbox.push(a));
+        let part = |part: snapshot::Partition| (part.id, Self::restore(part, windowing));
+        partition.groups = match saved.groups {
+            Some(groups) => Groups::Frozen(Frozen::restore(groups).into()),
+            None => Groups::Forked(saved.parts.into_iter().map(part).collect()),
         };
         partition.refresh(windowing);
-        Ok(partition)
+        partition
     }
 
     /// Works up to `horizon`, until the turn is over or the SDK must be asked.

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use super::GroupingSpec;
 use super::partition::Partition;
 use super::table::{Horizon, Turn};
-use crate::Result;
-use crate::encoding::ElementFormat;
+use crate::batch::Origin;
+use crate::encoding::{ElementFormat, Shape, TOKEN_ONLY};
 use crate::output::OutputWriter;
+use crate::pane::Timing;
 use crate::segment::SegmentStore;
 use crate::shard::{ShardId, ShardSet};
 use crate::stage::Task;
+use crate::time::Synchronized;
+use crate::window::Window;
+use crate::{Error, Result};
 
 /// The input that one task takes on, and the output after which it stops. Half a bundle, so the
 /// first panes are with a worker while the rest are still being made.
@@ -24,10 +28,51 @@ pub struct GroupingTask {
     pub format: ElementFormat,
     pub store: SegmentStore,
     pub horizon: Horizon,
+    /// The input's, and the job's commits, when it started.
+    pub synchronized: Synchronized,
+    pub commits: u64,
     pub loans: Vec<(ShardId, Partition)>,
     /// An estimate of the bytes that it will handle.
     pub size: usize,
     pub dropped: u64,
+}
+
+impl GroupingTask {
+    fn write_each_pane(
+        &self,
+        grouping: usize,
+        turn: Turn<'_>,
+        output: &mut OutputWriter,
+    ) -> Result<()> {
+        let Shape::Pair(key, value) = &self.format.value else {
+            return Err(Error::Malformed("a grouping's input has no key"));
+        };
+        let format = ElementFormat {
+            value: Shape::pair((**key).clone(), Shape::iterable((**value).clone())),
+            ..self.format.clone()
+        };
+        let mut large_groups = turn.large_groups.into_iter();
+        format.scan(&turn.panes, |place, pane| {
+            // Neighbours here share a shard, and would wait for each other.
+            let mut finer = ShardSet::default();
+            finer.insert(ShardId::at_level(pane.key(), 1));
+            output.order_by(finer);
+            let is_paged = pane.value().starts_with(&TOKEN_ONLY);
+            output.attach(Vec::from_iter(
+                is_paged.then(|| large_groups.next()).flatten(),
+            ));
+            output.trace(Some(Arc::new(Origin {
+                grouping,
+                key: pane.key().to_vec(),
+                window: pane.first_window().unwrap_or_else(Window::global),
+                commits: self.commits,
+                place,
+                is_late: pane.pane.timing == Timing::Late,
+                is_empty: pane.value() == [0; 4],
+            })));
+            output.write(0, pane.encoded)
+        })
+    }
 }
 
 impl Task for GroupingTask {
@@ -36,7 +81,7 @@ impl Task for GroupingTask {
             windowing: &self.spec.windowing,
             format: &self.format,
             store: &self.store,
-            inline_bytes: self.spec.large_groups.inline_bytes(&self.store),
+            paged_bytes: self.spec.large_groups.paged_bytes(&self.store),
             panes: Vec::with_capacity(self.size.min(TASK_BYTES + TASK_BYTES / 8)),
             large_groups: Vec::new(),
             emitted_bytes: 0,
@@ -54,6 +99,9 @@ impl Task for GroupingTask {
             }
         }
         self.dropped = turn.dropped;
+        if let Some(grouping) = self.spec.origin {
+            return self.write_each_pane(grouping, turn, output);
+        }
         if turn.windowing.fires_repeatedly() {
             output.order_by(shards);
         }

@@ -8,16 +8,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use self::shard::{Context, StatefulShard};
+use self::timers::Timer;
 use super::backlog::{BUNDLE_BYTES, Pace};
 use super::{Bundle, Inventory, Outcome, Port, Signal, Stage, Status, Watermarks, Work, WorkId};
 use crate::batch::Batch;
-use crate::encoding::{ElementFormat, Reader, Shape, TimerChange};
+use crate::encoding::{ElementFormat, Reader, Shape, TimerChange, TimerTimes};
 use crate::segment::SegmentStore;
 use crate::shard::{SHARDS, ShardId, ShardSet};
-use crate::snapshot::{Loader, Saver};
+use crate::snapshot::{self, Snapshot};
 use crate::state::{StateLease, StateSpec};
 use crate::strict::Dice;
-use crate::time::{EventTime, Now, earlier};
+use crate::time::{EventTime, Now, ProcessingTime, Synchronized, earlier};
 use crate::windowing::AllowedLateness;
 use crate::{Error, Result};
 
@@ -43,8 +44,25 @@ pub struct StatefulSpec {
     pub time_sorted: bool,
     /// An event-time timer fires when the watermark reaches it, and not only once it has passed.
     pub timers_fire_on_reaching: bool,
-    /// Processing-time timers of the global window still fire after the end of the input.
-    pub timers_outlive_input: bool,
+}
+
+impl StatefulSpec {
+    /// What a worker has set, in a window with this expiry.
+    fn timer(&self, family: usize, times: TimerTimes, expiry: EventTime, now: Now) -> Timer {
+        let domain = self.families[family];
+        Timer {
+            times,
+            domain,
+            due: match domain {
+                TimeDomain::Event if self.timers_fire_on_reaching => times.fire,
+                TimeDomain::Event => times.fire.saturating_add(1),
+                TimeDomain::Processing => now.rebase(ProcessingTime(times.fire)).0,
+            },
+            // Its output is in this window, which must not expire downstream before it fires.
+            hold: EventTime::from_millis(times.hold).min(expiry),
+            is_expiration: false,
+        }
+    }
 }
 
 pub struct Stateful {
@@ -55,12 +73,14 @@ pub struct Stateful {
     /// How many bundles the ready shards are shared among. It never falls while one runs.
     width: usize,
     watermarks: Watermarks,
+    synchronized: Synchronized,
     shards: BTreeMap<ShardId, StatefulShard>,
     /// As of the last status.
     ready: ShardSet,
     next_turn: ShardId,
     running: HashMap<WorkId, Vec<ShardId>>,
     dropped: u64,
+    dropped_timers: u64,
     /// In strict mode.
     dice: Option<Dice>,
 }
@@ -79,11 +99,13 @@ impl Stateful {
             pace,
             width: 1,
             watermarks: Watermarks::default(),
+            synchronized: Synchronized::default(),
             shards: BTreeMap::new(),
             ready: ShardSet::default(),
             next_turn: ShardId::default(),
             running: HashMap::new(),
             dropped: 0,
+            dropped_timers: 0,
             dice: None,
         }
     }
@@ -107,11 +129,14 @@ impl Stage for Stateful {
             spec: &self.spec,
             format: &self.format,
             watermark: self.watermarks.input,
+            synchronized: self.synchronized,
             now,
         };
         for batch in batches {
             let shard = self.shards.entry(batch.shard);
-            let shard = shard.or_insert_with(|| StatefulShard::new(context.watermark, &self.store));
+            let shard = shard.or_insert_with(|| {
+                StatefulShard::new(context.watermark, self.synchronized, &self.store)
+            });
             self.dropped += shard.receive(batch, &context)? as u64;
         }
         Ok(())
@@ -128,6 +153,11 @@ impl Stage for Stateful {
         let Shape::Pair(key, _) = &self.format.value else {
             return Err(Error::Malformed("a stateful step's input has no key"));
         };
+        for id in &leased {
+            if let Some(shard) = self.shards.get_mut(id) {
+                shard.end_lease(*id, result.state.as_mut())?;
+            }
+        }
         for (family, chunk) in &result.timers {
             let mut reader = Reader::new(chunk);
             while !reader.is_empty() {
@@ -138,54 +168,52 @@ impl Stage for Stateful {
                     .get_mut(&owner)
                     .filter(|_| leased.contains(&owner));
                 let shard = shard.ok_or(Error::ForeignKey)?;
-                shard.change_timer(*family, change, &self.spec, now)?;
-            }
-        }
-        for id in leased {
-            if let Some(shard) = self.shards.get_mut(&id) {
-                shard.end_lease(id, result.state.as_mut())?;
+                self.dropped_timers += shard.change_timer(*family, change, &self.spec, now)?;
             }
         }
         Ok(())
     }
 
-    fn handle_abort(&mut self, id: WorkId) -> Result<()> {
+    fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
         let leased = self.running.remove(&id).unwrap_or_default();
         self.next_turn = leased.first().copied().unwrap_or(self.next_turn);
         let mut shards = self.shards.iter_mut().filter(|(id, _)| leased.contains(id));
-        shards.try_for_each(|(_, shard)| shard.abort_lease())
+        shards.try_for_each(|(_, shard)| shard.abort_lease(has_failed))
     }
 
     fn handle_signal(&mut self, signal: Signal) {
-        if let Signal::Strict(seed) = signal {
-            self.dice = Some(Dice::new(seed, "sizes"));
+        match signal {
+            Signal::Strict(seed) => self.dice = Some(Dice::new(seed, "sizes")),
+            Signal::Synchronized(Port::Main, value) => self.synchronized = value,
+            _ => {}
         }
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
-        out.put(&(self.watermarks, self.dropped));
-        out.put(&self.spec.family_names.len());
-        for name in &self.spec.family_names {
-            out.put_bytes(name.as_bytes());
-        }
-        out.put(&self.shards.len());
-        self.shards.iter_mut().try_for_each(|(id, shard)| {
-            out.put(id);
-            shard.save(out)
+    fn save(&mut self) -> Result<Snapshot> {
+        let shards = self.shards.iter_mut().map(|(id, shard)| shard.save(*id));
+        Ok(Snapshot {
+            watermarks: self.watermarks,
+            dropped_elements: self.dropped,
+            dropped_timers: self.dropped_timers,
+            stateful: snapshot::Stateful {
+                families: self.spec.family_names.clone(),
+                shards: shards.collect::<Result<_>>()?,
+            },
+            ..Snapshot::default()
         })
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        (self.watermarks, self.dropped) = from.take()?;
-        let families: Vec<usize> = from.take_each(|from| {
-            let (saved, mut names) = (from.take_bytes()?, self.spec.family_names.iter());
-            let index = names.position(|name| name.as_bytes() == saved);
-            index.ok_or(Error::Snapshot("one of its timer families is gone"))
-        })?;
-        self.shards = from.take_each(|from| {
-            let id: ShardId = from.take()?;
-            Ok((id, StatefulShard::load(from, &families, &self.format)?))
-        })?;
+    fn restore(&mut self, from: Snapshot) -> Result<()> {
+        self.watermarks = from.watermarks;
+        (self.dropped, self.dropped_timers) = (from.dropped_elements, from.dropped_timers);
+        let index = |saved| self.spec.family_names.iter().position(|name| name == saved);
+        let families: Option<Vec<usize>> = from.stateful.families.iter().map(index).collect();
+        let families = families.ok_or(Error::Snapshot("one of its timer families is gone"))?;
+        for saved in from.stateful.shards {
+            let id = saved.id;
+            let shard = StatefulShard::restore(saved, &families, &self.format, &self.store)?;
+            self.shards.insert(id, shard);
+        }
         Ok(())
     }
 
@@ -194,10 +222,11 @@ impl Stage for Stateful {
             spec: &self.spec,
             format: &self.format,
             watermark: self.watermarks.input,
+            synchronized: self.synchronized,
             now,
         };
         let mut hold = self.watermarks.upstream();
-        let mut timer_at = None;
+        let (mut synchronized, mut timer_at, mut awaited_timer) = (self.synchronized, None, None);
         let mut runnable_bytes = 0;
         self.ready = ShardSet::default();
         for (id, shard) in &mut self.shards {
@@ -205,6 +234,8 @@ impl Stage for Stateful {
                 self.ready.insert(*id);
             }
             hold = shard.hold(hold);
+            synchronized = synchronized.min(shard.synchronized);
+            awaited_timer = earlier(awaited_timer, shard.awaited_timer);
             let next_timer = shard.next_processing_timer();
             timer_at = earlier(timer_at, next_timer.filter(|at| *at > now.processing));
             runnable_bytes += shard.inbox_bytes();
@@ -213,7 +244,10 @@ impl Stage for Stateful {
             ready: !self.ready.is_empty(),
             runnable_bytes,
             timer_at,
+            synchronized,
+            awaited_timer,
             dropped: self.dropped,
+            dropped_timers: self.dropped_timers,
             ..self.watermarks.advance_output(hold)
         })
     }
@@ -235,6 +269,7 @@ impl Stage for Stateful {
             spec: &self.spec,
             format: &self.format,
             watermark: self.watermarks.input,
+            synchronized: self.synchronized,
             now,
         };
         let free = self.width.saturating_sub(self.running.len()).max(1);

@@ -2,6 +2,9 @@
 //!
 //! Each arrival remembers the watermark and the time that it came under. Timers that were due by
 //! then fire before it, and later ones after it, however far behind the workers are.
+//!
+//! A window is *closed* once it has expired. Its processing-time timers then fire at once, and one
+//! that is set after that keeps its delay and the window, if its key has state.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -15,12 +18,12 @@ use crate::hold::{Hold, Reason};
 use crate::pane::{Pane, Timing};
 use crate::segment::{Extent, SegmentStore};
 use crate::shard::ShardId;
-use crate::snapshot::{Loader, Saver, saved_fields};
+use crate::snapshot::{self, Arrival, SortedElement};
 use crate::stage::Bundle;
-use crate::state::StateLease;
+use crate::state::{StateLease, has_state};
 use crate::strict::Dice;
 use crate::table::{Range, Table};
-use crate::time::{EventTime, Now, ProcessingTime};
+use crate::time::{EventTime, Now, ProcessingTime, Synchronized};
 use crate::window::Window;
 
 /// What a timer counts for in the size of a bundle, which keeps a bundle to some 30,000.
@@ -30,20 +33,9 @@ pub struct Context<'a> {
     pub spec: &'a StatefulSpec,
     pub format: &'a ElementFormat,
     pub watermark: EventTime,
+    pub synchronized: Synchronized,
     pub now: Now,
 }
-
-struct Arrival {
-    batch: Batch,
-    watermark: EventTime,
-    at: ProcessingTime,
-}
-
-saved_fields!(Arrival {
-    batch,
-    watermark,
-    at
-});
 
 /// What a shard's next bundle holds.
 #[derive(Clone, Copy)]
@@ -66,16 +58,24 @@ pub struct StatefulShard {
     sorted: BTreeMap<EventTime, Vec<Extent>>,
     state: Arc<Table>,
     timers: Timers,
-    /// Windows that may have state.
+    /// Windows that may have state, and those that have expired and still have timers.
     windows: BTreeSet<Window>,
-    /// All that this watermark asked for has committed.
+    closed: BTreeSet<Window>,
+    /// Since they were last looked at, some of those may have run out of timers.
+    has_fired: bool,
+    /// The family of the last timer that was set in one of them.
+    pub awaited_timer: Option<usize>,
+    /// All that these two watermarks asked for has committed.
     settled: EventTime,
+    pub synchronized: Synchronized,
     next: Option<Step>,
     /// While leased: the earliest hold at the start of the lease.
     lease_hold: Option<EventTime>,
     /// The input that went with the lease.
     lent_arrivals: Vec<Arrival>,
     lent_sorted: Vec<(EventTime, Vec<Extent>)>,
+    /// Of the sorted elements that have been in a bundle that failed, by their timestamp.
+    sorted_failures: BTreeMap<EventTime, u32>,
 }
 
 /// The reading that `Timer::due` is compared with. The end of time is past every timer.
@@ -87,7 +87,7 @@ fn reading(watermark: EventTime) -> i64 {
 }
 
 impl StatefulShard {
-    pub fn new(watermark: EventTime, store: &SegmentStore) -> Self {
+    pub fn new(settled: EventTime, synchronized: Synchronized, store: &SegmentStore) -> Self {
         Self {
             inbox: VecDeque::new(),
             inbox_bytes: 0,
@@ -95,42 +95,63 @@ impl StatefulShard {
             state: Arc::new(Table::new(store)),
             timers: Timers::new(store),
             windows: BTreeSet::new(),
-            settled: watermark,
+            closed: BTreeSet::new(),
+            has_fired: true,
+            awaited_timer: None,
+            settled,
+            synchronized,
             next: None,
             lease_hold: None,
             lent_arrivals: Vec::new(),
             lent_sorted: Vec::new(),
+            sorted_failures: BTreeMap::new(),
         }
     }
 
-    pub fn save(&mut self, out: &mut Saver) -> Result<()> {
-        Arc::make_mut(&mut self.state).save(out)?;
-        self.timers.save(out)?;
-        out.put(&self.settled);
-        out.put(&self.windows);
-        out.put(&self.inbox);
-        out.put(&self.sorted);
-        out.put(&self.lent_arrivals);
-        out.put(&self.lent_sorted);
-        Ok(())
+    pub fn save(&mut self, id: ShardId) -> Result<snapshot::StatefulShard> {
+        let lent = self
+            .lent_sorted
+            .iter()
+            .map(|(time, elements)| (time, elements));
+        let sorted = lent.chain(&self.sorted).flat_map(|(&timestamp, elements)| {
+            let elements = elements.iter().cloned();
+            elements.map(move |element| SortedElement { timestamp, element })
+        });
+        Ok(snapshot::StatefulShard {
+            id,
+            sorted: sorted.collect(),
+            inbox: self
+                .lent_arrivals
+                .iter()
+                .chain(&self.inbox)
+                .cloned()
+                .collect(),
+            state: Arc::make_mut(&mut self.state).save()?,
+            timers: self.timers.save()?,
+            settled: self.settled,
+            windows: self.windows.iter().cloned().collect(),
+            closed_windows: self.closed.iter().cloned().collect(),
+        })
     }
 
-    pub fn load(from: &mut Loader<'_>, families: &[usize], format: &ElementFormat) -> Result<Self> {
+    pub fn restore(
+        from: snapshot::StatefulShard,
+        families: &[usize],
+        format: &ElementFormat,
+        store: &SegmentStore,
+    ) -> Result<Self> {
         let mut shard = Self {
-            state: Arc::new(Table::load(from)?),
-            timers: Timers::load(from, families, format.window)?,
-            settled: from.take()?,
-            windows: from.take()?,
-            inbox: from.take()?,
-            sorted: from.take()?,
-            lent_arrivals: from.take()?,
-            lent_sorted: from.take()?,
-            inbox_bytes: 0,
-            next: None,
-            lease_hold: None,
+            state: Arc::new(Table::restore(from.state, store)?),
+            timers: Timers::restore(from.timers, families, format.window, store)?,
+            windows: from.windows.into_iter().collect(),
+            closed: from.closed_windows.into_iter().collect(),
+            inbox_bytes: from.inbox.iter().map(|a| a.batch.extent.len()).sum(),
+            inbox: from.inbox.into(),
+            ..Self::new(from.settled, Synchronized::default(), store)
         };
-        shard.inbox_bytes = shard.inbox.iter().map(|a| a.batch.extent.len()).sum();
-        shard.abort_lease()?;
+        for SortedElement { timestamp, element } in from.sorted {
+            shard.sorted.entry(timestamp).or_default().push(element);
+        }
         Ok(shard)
     }
 
@@ -148,8 +169,12 @@ impl StatefulShard {
         if !context.spec.time_sorted {
             self.inbox_bytes += batch.extent.len();
             self.inbox.push_back(Arrival {
-                batch,
+                batch: Batch {
+                    synchronized: context.synchronized,
+                    ..batch
+                },
                 watermark: context.watermark,
+                output_watermark: EventTime::MIN,
                 at: context.now.processing,
             });
             return Ok(0);
@@ -203,43 +228,44 @@ impl StatefulShard {
         })
     }
 
+    /// The bundle's state must have been committed. Returns how many timers were dropped.
     pub fn change_timer(
         &mut self,
         family: usize,
         change: TimerChange<'_>,
         spec: &StatefulSpec,
         now: Now,
-    ) -> Result<()> {
-        let domain = spec.families[family];
+    ) -> Result<u64> {
+        let (domain, mut dropped) = (spec.families[family], 0);
         for window in change.windows {
-            let expiry = spec.lateness.expiry(&window);
+            let (expiry, is_closed) =
+                (spec.lateness.expiry(&window), self.closed.contains(&window));
             let id = TimerId {
                 window,
                 key: change.key,
                 family,
                 tag: change.tag,
             };
-            let Some(times) = change.times else {
-                self.timers.clear(&id)?;
-                continue;
-            };
-            let due = match domain {
-                TimeDomain::Event if spec.timers_fire_on_reaching => times.fire,
-                TimeDomain::Event => times.fire.saturating_add(1),
-                TimeDomain::Processing => now.rebase(ProcessingTime(times.fire)).0,
-            };
-            let timer = Timer {
-                times,
-                domain,
-                due,
-                // Its output is in this window, which must not expire downstream before it fires.
-                hold: EventTime::from_millis(times.hold).min(expiry),
-                is_expiration: false,
-            };
-            self.windows.insert(id.window.clone());
-            self.timers.set(&id, timer)?;
+            let mut times = change.times;
+            if times.is_some() && is_closed && domain == TimeDomain::Processing {
+                match has_state(&self.state, &id.window, id.key)? {
+                    true => self.awaited_timer = Some(family),
+                    false => (times, dropped) = (None, dropped + 1),
+                }
+            }
+            match times {
+                Some(times) => self
+                    .timers
+                    .set(&id, spec.timer(family, times, expiry, now))?,
+                None => self.timers.clear(&id)?,
+            }
+            if !is_closed {
+                self.windows.insert(id.window);
+            } else if spec.expiration_family.is_some() {
+                self.timers.postpone_expiration(&id.window, id.key)?;
+            }
         }
-        Ok(())
+        Ok(dropped)
     }
 
     /// Does all that needs no worker, and returns whether a worker is needed.
@@ -248,14 +274,36 @@ impl StatefulShard {
         if self.lease_hold.is_some() {
             return Ok(false);
         }
-        let (watermark, time) = match self.inbox.front() {
-            Some(arrival) => (arrival.watermark, arrival.at),
-            None => (context.watermark, context.now.processing),
+        let (watermark, time, synchronized) = match self.inbox.front() {
+            Some(arrival) => (arrival.watermark, arrival.at, arrival.batch.synchronized),
+            None => (
+                context.watermark,
+                context.now.processing,
+                context.synchronized,
+            ),
         };
         self.next = self.due_in_event_time(watermark, context.spec);
+        if matches!(self.next, Some(Step::Timers { .. }))
+            && self.timers.next_is_an_expiration(TimeDomain::Event)
+            && let Some(due) = self.timers.next_due(TimeDomain::Event)
+            && context.spec.families.contains(&TimeDomain::Processing)
+        {
+            // Those of later windows must wait for the timers that come before them.
+            let is_next = |expiry: EventTime| expiry.millis() < due;
+            if self.close_windows(is_next, context.spec)? {
+                return self.settle(context);
+            }
+        }
         if self.next.is_none() {
             self.settled = watermark;
-            self.remove_expired_windows(context.spec)?;
+            self.close_windows(|expiry| expiry.is_passed_by(watermark), context.spec)?;
+            self.remove_ended_windows()?;
+            if self
+                .due_timers(TimeDomain::Processing, synchronized.time.0)
+                .is_none()
+            {
+                self.synchronized = synchronized;
+            }
             self.next = self.due_timers(TimeDomain::Processing, time.0);
         }
         if self.next.is_none() && !self.inbox.is_empty() {
@@ -286,30 +334,47 @@ impl StatefulShard {
             .or(Some(Step::Sorted { until }))
     }
 
-    /// A window's state stays for as long as a timer that will fire may read it.
-    fn remove_expired_windows(&mut self, spec: &StatefulSpec) -> Result<()> {
-        let is_expired = |w: &&Window| spec.lateness.expiry(w).is_passed_by(self.settled);
-        let expired: Vec<Window> = self
+    /// Returns whether there were any.
+    fn close_windows(
+        &mut self,
+        has_expired: impl Fn(EventTime) -> bool,
+        spec: &StatefulSpec,
+    ) -> Result<bool> {
+        let before = self.closed.len();
+        while self
             .windows
-            .iter()
-            .take_while(is_expired)
-            .cloned()
-            .collect();
-        for window in expired {
-            let outlives = spec.timers_outlive_input && window.is_global();
-            let will_fire = |timer: Timer| outlives || timer.domain == TimeDomain::Event;
-            if !self.timers.any_in_window(&window, will_fire)? {
-                self.timers.clear_window(&window)?;
+            .first()
+            .is_some_and(|w| has_expired(spec.lateness.expiry(w)))
+            && let Some(window) = self.windows.pop_first()
+        {
+            if spec.families.contains(&TimeDomain::Processing) {
+                self.timers.hurry(&window)?;
+            }
+            self.closed.insert(window);
+            self.has_fired = true;
+        }
+        self.timers.refresh()?;
+        Ok(self.closed.len() > before)
+    }
+
+    /// A window's state stays for as long as a timer may read it.
+    fn remove_ended_windows(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.has_fired) {
+            return Ok(());
+        }
+        for window in self.closed.clone() {
+            if !self.timers.any_in(&window)? {
+                self.closed.remove(&window);
                 self.remove_state(&window)?;
             }
         }
-        self.timers.refresh()
+        self.awaited_timer.take_if(|_| self.closed.is_empty());
+        Ok(())
     }
 
     fn remove_state(&mut self, window: &Window) -> Result<()> {
-        self.windows.remove(window);
         let state = Arc::make_mut(&mut self.state);
-        if self.windows.is_empty() {
+        if self.windows.is_empty() && self.closed.is_empty() {
             state.clear_all();
         }
         window.spellings().try_for_each(|spelling| {
@@ -365,6 +430,7 @@ impl StatefulShard {
                         timer.times.encode(id.key, id.tag, &id.window, out);
                         bytes += TIMER_BYTES;
                     })?;
+                bundle.failures = bundle.failures.max(self.timers.lent_failures());
             }
             Some(Step::Sorted { until }) => {
                 while let Some(first) = self.sorted.first_entry()
@@ -374,6 +440,8 @@ impl StatefulShard {
                     bytes += extents.iter().map(Extent::len).sum::<usize>();
                     bundle.count += extents.len();
                     bundle.input.extend_from_slice(&extents);
+                    let failures = self.sorted_failures.get(&time).copied();
+                    bundle.failures = bundle.failures.max(failures.unwrap_or(0));
                     self.lent_sorted.push((time, extents));
                 }
             }
@@ -389,6 +457,7 @@ impl StatefulShard {
                 }) {
                     bytes += arrival.batch.extent.len();
                     bundle.count += arrival.batch.count;
+                    bundle.failures = bundle.failures.max(arrival.batch.failures);
                     bundle.input.push(arrival.batch.extent.clone());
                     self.lent_arrivals.push(arrival);
                 }
@@ -414,22 +483,27 @@ impl StatefulShard {
     }
 
     /// Takes back all that went with the lease, ahead of what has come since.
-    pub fn abort_lease(&mut self) -> Result<()> {
+    pub fn abort_lease(&mut self, has_failed: bool) -> Result<()> {
         self.lease_hold = None;
-        for arrival in self.lent_arrivals.drain(..).rev() {
+        for mut arrival in self.lent_arrivals.drain(..).rev() {
+            arrival.batch.failures += u32::from(has_failed);
             self.inbox_bytes += arrival.batch.extent.len();
             self.inbox.push_front(arrival);
         }
         for (time, extents) in self.lent_sorted.drain(..) {
+            *self.sorted_failures.entry(time).or_default() += u32::from(has_failed);
             self.sorted.entry(time).or_default().splice(0..0, extents);
         }
-        self.timers.end_loan(false)
+        self.timers.abort_loan(has_failed)
     }
 
     pub fn end_lease(&mut self, id: ShardId, lease: Option<&mut StateLease>) -> Result<()> {
-        self.lease_hold = None;
-        (self.lent_arrivals, self.lent_sorted) = Default::default();
-        self.timers.end_loan(true)?;
+        (self.lease_hold, self.has_fired) = (None, true);
+        self.lent_arrivals = Vec::new();
+        for (time, _) in std::mem::take(&mut self.lent_sorted) {
+            self.sorted_failures.remove(&time);
+        }
+        self.timers.commit_loan();
         lease.map_or(Ok(()), |lease| lease.commit(id, &mut self.state))
     }
 }

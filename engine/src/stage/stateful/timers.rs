@@ -3,23 +3,26 @@
 //! Each is two rows of a table. One is named by its identity, window first, and holds the timer.
 //! The other is named by its place in its domain's queue, and holds the first one's name.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 
 use super::TimeDomain;
-use crate::Result;
 use crate::encoding::{Reader, TimerTimes, write};
 use crate::hold::Holds;
 use crate::pane::Pane;
 use crate::segment::SegmentStore;
-use crate::snapshot::{DAMAGED, Loader, Saver};
+use crate::snapshot::{self, TimerRow};
 use crate::table::{Range, Table, joined};
 use crate::time::EventTime;
 use crate::window::{Window, WindowCoder};
+use crate::{Error, Result};
 
 /// How many timers one bundle passes over, since their key is already in it, before it gives up.
 const SKIPS_PER_BUNDLE: usize = 1024;
+
+/// Taking this from any reading of a clock gives one that has passed, and keeps their order.
+const LONG_AGO_MILLIS: i64 = 4 * EventTime::MAX.millis();
 
 /// The first byte of a row's name. A queue's is the number of its domain.
 const BY_IDENTITY: u8 = 2;
@@ -58,6 +61,8 @@ pub struct Timers {
     sets: u64,
     /// Those that a running bundle is firing, by name.
     lent: Vec<(Bytes, Timer, Place)>,
+    /// Of those that have been in a bundle that failed, by name.
+    failures: HashMap<Bytes, u32>,
 }
 
 fn window_prefix(window: &Window) -> Vec<u8> {
@@ -67,10 +72,15 @@ fn window_prefix(window: &Window) -> Vec<u8> {
     prefix
 }
 
+fn key_prefix(window: &Window, key: &[u8]) -> Vec<u8> {
+    let mut prefix = window_prefix(window);
+    write::length_prefixed(&mut prefix, key);
+    prefix
+}
+
 impl<'a> TimerId<'a> {
     fn name(&self) -> Bytes {
-        let mut name = window_prefix(&self.window);
-        write::length_prefixed(&mut name, self.key);
+        let mut name = key_prefix(&self.window, self.key);
         write::varint(&mut name, self.family as i64);
         name.extend_from_slice(self.tag);
         name.into()
@@ -95,6 +105,11 @@ impl<'a> TimerId<'a> {
 }
 
 impl Timer {
+    /// Whether the user's code set it, by the processing clock.
+    fn is_on_the_clock(&self) -> bool {
+        self.domain == TimeDomain::Processing && !self.is_expiration
+    }
+
     fn place(&self, number: u64) -> Place {
         let mut place = [0; 18];
         place[0] = self.domain as u8;
@@ -147,6 +162,7 @@ impl Timers {
             count: 0,
             sets: 0,
             lent: Vec::new(),
+            failures: HashMap::new(),
         }
     }
 
@@ -178,32 +194,58 @@ impl Timers {
         *head = Some(head.map_or(place, |head| head.min(place)));
     }
 
-    /// Ends the loan that `take_due` made. Timers that did not fire get their places back.
-    pub fn end_loan(&mut self, have_fired: bool) -> Result<()> {
-        let mut unfired = std::mem::take(&mut self.lent);
-        unfired.retain(|_| !have_fired);
-        let mut unfired = unfired.into_iter();
-        unfired.try_for_each(|(name, timer, place)| self.insert(name, timer, place))
+    /// Ends the loan that `take_due` made.
+    pub fn commit_loan(&mut self) {
+        for (name, ..) in self.lent.drain(..) {
+            if !self.failures.is_empty() {
+                self.failures.remove(&name);
+            }
+        }
     }
 
-    pub fn save(&mut self, out: &mut Saver) -> Result<()> {
-        self.rows.save(out)?;
-        out.put(&(self.sets, self.lent.len()));
-        for (name, timer, place) in &self.lent {
-            out.put_bytes(name);
-            out.put_bytes(&timer.encode(*place));
+    /// The timers get their places back.
+    pub fn abort_loan(&mut self, has_failed: bool) -> Result<()> {
+        for (name, timer, place) in std::mem::take(&mut self.lent) {
+            if has_failed {
+                *self.failures.entry(name.clone()).or_default() += 1;
+            }
+            self.insert(name, timer, place)?;
         }
         Ok(())
     }
 
+    /// The most that any lent timer has been in.
+    pub fn lent_failures(&self) -> u32 {
+        let lent = self.lent.iter().take_while(|_| !self.failures.is_empty());
+        let counts = lent.filter_map(|(name, ..)| self.failures.get(name));
+        counts.max().copied().unwrap_or(0)
+    }
+
+    pub fn save(&mut self) -> Result<snapshot::Timers> {
+        let lent = self.lent.iter().map(|(name, timer, place)| TimerRow {
+            name: name.to_vec(),
+            value: timer.encode(*place),
+        });
+        Ok(snapshot::Timers {
+            lent: lent.collect(),
+            rows: self.rows.save()?,
+            sets: self.sets,
+        })
+    }
+
     /// `families` has the index that each saved family now has. Costs a scan of the timers.
-    pub fn load(from: &mut Loader<'_>, families: &[usize], coder: WindowCoder) -> Result<Self> {
-        let mut saved = Table::load(from)?;
-        let mut timers = Self::new(from.store);
-        timers.sets = from.take()?;
-        for (name, row) in from.take::<Vec<(Vec<u8>, Vec<u8>)>>()? {
-            saved.put(Timer::read(&row)?.1.to_vec(), &name)?;
-            saved.put(name, &row)?;
+    pub fn restore(
+        from: snapshot::Timers,
+        families: &[usize],
+        coder: WindowCoder,
+        store: &SegmentStore,
+    ) -> Result<Self> {
+        let mut saved = Table::restore(from.rows, store)?;
+        let mut timers = Self::new(store);
+        timers.sets = from.sets;
+        for TimerRow { name, value } in from.lent {
+            saved.put(Timer::read(&value)?.1.to_vec(), &name)?;
+            saved.put(name, &value)?;
         }
         let is_renumbered = families.iter().enumerate().any(|(old, new)| old != *new);
         for row in saved.view().scan(Range::under(&[BY_IDENTITY])) {
@@ -211,7 +253,7 @@ impl Timers {
             let (timer, place) = Timer::read(&joined(&values)?)?;
             if is_renumbered {
                 let (mut id, _) = TimerId::read(&name, coder)?;
-                id.family = *families.get(id.family).ok_or(DAMAGED)?;
+                id.family = *families.get(id.family).ok_or(Error::DAMAGED)?;
                 timers.insert(id.name(), timer, place)?;
             } else {
                 timers.count_in(timer, place);
@@ -273,6 +315,10 @@ impl Timers {
         due_at(&self.heads[domain as usize]?).ok()
     }
 
+    pub fn next_is_an_expiration(&self, domain: TimeDomain) -> bool {
+        self.heads[domain as usize].is_some_and(|place| place[9] != 0)
+    }
+
     /// Lends out timers that are due by `until`, but only the first of each key and window. What
     /// that one's callback does may move or clear the next, or set one before it.
     pub fn take_due(
@@ -289,7 +335,9 @@ impl Timers {
         {
             let (place, name) = row?;
             let is_enough = taken.len() >= most || skipped > SKIPS_PER_BUNDLE + taken.len();
-            if is_enough || due_at(&place)? > until {
+            // An expiration's window may have to be closed first.
+            let is_unlike = self.next_is_an_expiration(domain) != (place[9] != 0);
+            if is_enough || is_unlike && domain == TimeDomain::Event || due_at(&place)? > until {
                 break;
             }
             match cells.insert(name.slice_ref(TimerId::read(&name, coder)?.1)) {
@@ -306,23 +354,64 @@ impl Timers {
         Ok(())
     }
 
-    pub fn any_in_window(&self, window: &Window, is: impl Fn(Timer) -> bool) -> Result<bool> {
-        let prefix = window_prefix(window);
-        for row in self.rows.view().scan(Range::under(&prefix)) {
-            if is(Timer::read(&joined(&row?.1)?)?.0) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    fn under<'a>(
+        &'a self,
+        prefix: &'a [u8],
+    ) -> impl Iterator<Item = Result<(Bytes, Timer, Place)>> {
+        self.rows.view().scan(Range::under(prefix)).map(|row| {
+            let (name, values) = row?;
+            let (timer, place) = Timer::read(&joined(&values)?)?;
+            Ok((name, timer, place))
+        })
     }
 
-    pub fn clear_window(&mut self, window: &Window) -> Result<()> {
-        let prefix = window_prefix(window);
-        let rows = self.rows.view().scan(Range::under(&prefix));
-        let names: Vec<Bytes> = rows.map(|row| Ok(row?.0)).collect::<Result<_>>()?;
-        names
+    pub fn any_in(&self, window: &Window) -> Result<bool> {
+        Ok(self
+            .under(&window_prefix(window))
+            .next()
+            .transpose()?
+            .is_some())
+    }
+
+    /// Makes the window's processing-time timers due at once, in their order. Its expirations join
+    /// their queue, behind them.
+    pub fn hurry(&mut self, window: &Window) -> Result<()> {
+        let timers: Vec<_> = self.under(&window_prefix(window)).collect::<Result<_>>()?;
+        for (name, timer, place) in timers {
+            let due = EventTime::from_millis(timer.due).millis();
+            if timer.is_on_the_clock() {
+                self.requeue(name, timer, place, due - LONG_AGO_MILLIS)?;
+            } else if timer.is_expiration {
+                self.requeue(name, timer, place, -LONG_AGO_MILLIS / 2)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps a key's expiration behind its last timer, in a window that has been hurried.
+    pub fn postpone_expiration(&mut self, window: &Window, key: &[u8]) -> Result<()> {
+        let timers: Vec<_> = self
+            .under(&key_prefix(window, key))
+            .collect::<Result<_>>()?;
+        let others = timers
+            .iter()
+            .filter(|(_, timer, _)| timer.is_on_the_clock());
+        let last = others.fold(-LONG_AGO_MILLIS / 2, |last, (_, t, _)| last.max(t.due));
+        let mut expirations = timers
             .into_iter()
-            .try_for_each(|name| self.remove(name).map(drop))
+            .filter(|(_, timer, _)| timer.is_expiration);
+        expirations.try_for_each(|(name, timer, place)| self.requeue(name, timer, place, last))
+    }
+
+    fn requeue(&mut self, name: Bytes, timer: Timer, place: Place, due: i64) -> Result<()> {
+        let (domain, number) = (TimeDomain::Processing, Reader::new(&place[10..]).array()?);
+        let timer = Timer {
+            domain,
+            due,
+            ..timer
+        };
+        self.dequeue(&name)?;
+        self.insert(name, timer, timer.place(u64::from_be_bytes(number)))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::Result;
 use crate::encoding::{Reader, write};
 use crate::hold::Holds;
 use crate::segment::SegmentStore;
-use crate::snapshot::{Loader, Saver, saved_fields};
+use crate::snapshot::{self, WatchInput};
 use crate::table::{Range, Table, joined};
 use crate::time::{EventTime, earlier};
 
@@ -47,13 +47,6 @@ struct Input {
     greatest: Option<i64>,
     hashes: usize,
 }
-
-saved_fields!(Input {
-    number,
-    cursor,
-    greatest,
-    hashes
-});
 
 impl Input {
     fn name(&self, index: u8, micros: Option<i64>, hash: &[u8]) -> Vec<u8> {
@@ -147,16 +140,35 @@ impl Memory {
         self.holds.earliest()
     }
 
-    pub fn save(&mut self, out: &mut Saver) -> Result<()> {
-        out.put(&self.inputs);
-        out.put(&(self.numbered, (self.hashes, self.dead_hashes)));
-        self.rows.save(out)
+    pub fn save(&mut self) -> Result<snapshot::Watch> {
+        let inputs = self.inputs.iter().map(|(key, input)| WatchInput {
+            key: key.clone(),
+            number: input.number,
+            cursor: input.cursor,
+            greatest: input.greatest,
+            hashes: input.hashes,
+        });
+        Ok(snapshot::Watch {
+            inputs: inputs.collect(),
+            numbered: self.numbered,
+            dead_hashes: self.dead_hashes,
+            rows: self.rows.save()?,
+        })
     }
 
-    pub fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        self.inputs = from.take()?;
-        (self.numbered, (self.hashes, self.dead_hashes)) = from.take()?;
-        self.rows = Table::load(from)?;
+    pub fn restore(&mut self, from: snapshot::Watch) -> Result<()> {
+        (self.numbered, self.dead_hashes) = (from.numbered, from.dead_hashes);
+        self.rows = Table::restore(from.rows, self.rows.store())?;
+        for saved in from.inputs {
+            let input = Input {
+                number: saved.number,
+                cursor: saved.cursor,
+                greatest: saved.greatest,
+                hashes: saved.hashes,
+            };
+            self.hashes += input.hashes;
+            self.inputs.insert(saved.key, input);
+        }
         for input in self.inputs.values() {
             if let Some(watermark) = input.watermark(&self.rows)? {
                 self.holds.add(watermark.hold());

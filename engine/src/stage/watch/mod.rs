@@ -15,7 +15,8 @@ use self::memory::Memory;
 use self::round::Round;
 use super::backlog::{Backlog, Pace};
 use super::{
-    AT_WORK, Figure, Inventory, Outcome, Port, Stage, Status, Task, Watermarks, Work, WorkId,
+    AT_WORK, Figure, Inventory, Outcome, Port, Signal, Stage, Status, Task, Watermarks, Work,
+    WorkId,
 };
 use crate::Result;
 use crate::batch::Batch;
@@ -23,7 +24,7 @@ use crate::encoding::{ElementFormat, Reader, write};
 use crate::hold::Reason;
 use crate::output::OutputWriter;
 use crate::segment::{Extent, SegmentStore};
-use crate::snapshot::{Loader, Saver};
+use crate::snapshot::Snapshot;
 use crate::time::{EventTime, Now};
 
 const NAMESPACE: &str = "fresnel.watch";
@@ -81,17 +82,24 @@ impl Stage for Watch {
         Ok(())
     }
 
-    fn save(&mut self, out: &mut Saver) -> Result<()> {
-        out.put(&self.watermarks);
-        self.backlog.save(out);
-        self.memory.as_mut().ok_or(AT_WORK)?.save(out)
+    fn handle_signal(&mut self, signal: Signal) {
+        self.backlog.handle_signal(signal);
     }
 
-    fn restore(&mut self, from: &mut Loader<'_>) -> Result<()> {
-        self.watermarks = from.take()?;
-        self.backlog.restore(from)?;
+    fn save(&mut self) -> Result<Snapshot> {
+        Ok(Snapshot {
+            watermarks: self.watermarks,
+            backlog: self.backlog.save(),
+            watch: self.memory.as_mut().ok_or(AT_WORK)?.save()?,
+            ..Snapshot::default()
+        })
+    }
+
+    fn restore(&mut self, from: Snapshot) -> Result<()> {
+        self.watermarks = from.watermarks;
+        self.backlog.put_back(from.backlog);
         let memory = self.memory.as_mut().ok_or(AT_WORK)?;
-        memory.restore(from)?;
+        memory.restore(from.watch)?;
         self.counts = memory.counts();
         self.hold = memory.hold();
         Ok(())

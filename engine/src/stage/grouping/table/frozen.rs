@@ -12,7 +12,8 @@ use super::{GroupTable, Horizon, Turn};
 use crate::encoding::{Reader, write};
 use crate::segment::{Extent, Packer, SegmentStore};
 use crate::shard::ShardId;
-use crate::snapshot::saved_fields;
+use crate::snapshot::FrozenGroups;
+use crate::trigger::Deadlines;
 use crate::{Error, Result};
 
 /// Values of this size repay a handle, and a read, of their own.
@@ -28,19 +29,6 @@ pub struct Frozen {
     horizon: Horizon,
     pub outlook: Outlook,
 }
-
-saved_fields!(Horizon {
-    watermark,
-    now,
-    synchronized
-});
-
-saved_fields!(Frozen {
-    records,
-    pages,
-    horizon,
-    outlook
-});
 
 struct Freezer {
     records: Packer,
@@ -125,6 +113,48 @@ impl GroupTable {
 }
 
 impl Frozen {
+    pub fn save(&self) -> FrozenGroups {
+        let (horizon, outlook) = (self.horizon, self.outlook);
+        FrozenGroups {
+            records: self.records.clone(),
+            pages: self.pages.clone(),
+            watermark: horizon.watermark,
+            now: horizon.now,
+            synchronized: horizon.synchronized,
+            is_urgent: outlook.is_urgent,
+            alarm: outlook.alarm,
+            processing_deadline: outlook.deadlines.processing,
+            synchronized_deadline: outlook.deadlines.synchronized,
+            hold: outlook.hold,
+            count: outlook.groups,
+            bytes: outlook.bytes,
+        }
+    }
+
+    pub fn restore(saved: FrozenGroups) -> Self {
+        Self {
+            records: saved.records,
+            pages: saved.pages,
+            horizon: Horizon {
+                watermark: saved.watermark,
+                now: saved.now,
+                synchronized: saved.synchronized,
+            },
+            outlook: Outlook {
+                is_urgent: saved.is_urgent,
+                alarm: saved.alarm,
+                deadlines: Deadlines {
+                    processing: saved.processing_deadline,
+                    synchronized: saved.synchronized_deadline,
+                },
+                hold: saved.hold,
+                groups: saved.count,
+                elements: 0,
+                bytes: saved.bytes,
+            },
+        }
+    }
+
     pub fn thaw(self, turn: &Turn<'_>) -> Result<GroupTable> {
         let mut table = GroupTable::new(turn);
         table.horizon = self.horizon;

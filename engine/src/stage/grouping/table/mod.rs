@@ -11,14 +11,16 @@ pub use self::frozen::Frozen;
 use self::frozen::PAGED_BYTES;
 use super::agenda::Agenda;
 use super::group::{Group, Occasion, Schedule};
-use super::inbox::{Arrival, GLANCE, Inbox};
+use super::inbox::{GLANCE, Inbox};
 use super::index::{GroupId, GroupIndex, KeyId};
 use super::outlook::Outlook;
 use super::values::{ValueList, ValuePool};
 use crate::Result;
 use crate::encoding::{ElementFormat, write};
 use crate::large_group::LargeGroup;
+use crate::pane::Timing;
 use crate::segment::{Charge, Packer, SegmentStore};
+use crate::snapshot::Arrival;
 use crate::time::{EventTime, ProcessingTime};
 use crate::trigger::{Deadlines, Moment};
 use crate::window::Window;
@@ -61,8 +63,8 @@ pub struct Turn<'a> {
     pub windowing: &'a Windowing,
     pub format: &'a ElementFormat,
     pub store: &'a SegmentStore,
-    /// A group that is larger goes among the large groups.
-    pub inline_bytes: usize,
+    /// A group of this size goes among the large groups.
+    pub paged_bytes: usize,
     pub panes: Vec<u8>,
     pub large_groups: Vec<LargeGroup>,
     /// Of the large groups.
@@ -229,6 +231,9 @@ impl GroupTable {
                     return Ok(());
                 }
                 let id = self.group_for(key, window, windowing);
+                if element.pane.timing == Timing::OnTime {
+                    self.fire_early_input(id, turn)?;
+                }
                 let group = &mut self.groups[id.0 as usize];
                 if group.is_closed(windowing) {
                     turn.dropped += 1;
@@ -237,6 +242,9 @@ impl GroupTable {
                 let value = end - element.value().len()..end;
                 self.pool.push(&mut group.values, batch, value);
                 group.values.count += 1;
+                group.is_draining |= element.is_draining;
+                group.has_early_input |=
+                    windowing.keeps_panes_early && element.pane.timing == Timing::Early;
                 group.trigger.on_element(&windowing.trigger, arrival.at);
                 let changed = group.note(element.timestamp, arrival.output_watermark, windowing);
                 let may_fire = fires_early || group.ended;
@@ -283,36 +291,73 @@ impl GroupTable {
         id
     }
 
-    /// Asks a group's trigger, emits its pane if one is due, and removes it if it has expired.
+    /// Input that is on time, or the end of the window, shows that the stages upstream have sent
+    /// their early panes. That is what a synchronized trigger waits for, so it fires first.
+    #[inline]
+    fn fire_early_input(&mut self, id: GroupId, turn: &mut Turn<'_>) -> Result<()> {
+        let group = &mut self.groups[id.0 as usize];
+        if !std::mem::take(&mut group.has_early_input) || group.ended {
+            return Ok(());
+        }
+        let moment = Moment {
+            synchronized: ProcessingTime(i64::MAX),
+            ..self.horizon.moment(false)
+        };
+        self.fire(id, moment, false, turn)?;
+        self.reschedule(id, turn.windowing);
+        Ok(())
+    }
+
+    /// Asks a group's trigger, and emits its pane if one is due.
+    fn fire(
+        &mut self,
+        id: GroupId,
+        moment: Moment,
+        at_expiry: bool,
+        turn: &mut Turn<'_>,
+    ) -> Result<()> {
+        let (windowing, group) = (turn.windowing, &mut self.groups[id.0 as usize]);
+        let occasion = Occasion {
+            triggered: group.trigger.is_ready(&windowing.trigger, moment),
+            at_end: moment.window_ended && !group.ended,
+            at_expiry,
+        };
+        group.ended = moment.window_ended;
+        if occasion.triggered {
+            group.trigger.on_fire(&windowing.trigger, moment);
+        } else if !at_expiry || group.is_closed(windowing) {
+            return Ok(());
+        }
+        group.has_early_input = false;
+        if let Some((timestamp, pane)) = group.next_pane(occasion, windowing) {
+            write::millis(&mut turn.panes, timestamp.millis());
+            write::single_window(&mut turn.panes, &group.window);
+            match group.is_draining {
+                true => pane.encode_as_draining(&mut turn.panes),
+                false => pane.encode(&mut turn.panes),
+            }
+            turn.panes.extend_from_slice(self.index.bytes(group.key));
+            emit(&mut group.values, &mut self.pool, turn)?;
+        }
+        if !windowing.accumulating || group.is_closed(windowing) {
+            self.pool.clear(&mut group.values);
+            group.is_draining = false;
+        }
+        Ok(())
+    }
+
+    /// Brings a group up to the horizon, and removes it if it has expired.
     fn visit(&mut self, id: GroupId, turn: &mut Turn<'_>) -> Result<()> {
         let (windowing, watermark) = (turn.windowing, self.horizon.watermark);
         let group = &mut self.groups[id.0 as usize];
-        let at_expiry = windowing
-            .lateness
-            .expiry(&group.window)
-            .is_passed_by(watermark);
+        let expiry = windowing.lateness.expiry(&group.window);
+        let at_expiry = expiry.is_passed_by(watermark);
         let ended = at_expiry || group.window.max_timestamp().is_passed_by(watermark);
-        let moment = self.horizon.moment(ended);
-        let occasion = Occasion {
-            triggered: group.trigger.is_ready(&windowing.trigger, moment),
-            at_end: ended && !group.ended,
-            at_expiry,
-        };
-        group.ended = ended;
         group.touched = false;
-        if occasion.triggered || at_expiry && !group.is_closed(windowing) {
-            if occasion.triggered {
-                group.trigger.on_fire(&windowing.trigger, moment);
-            }
-            if let Some((timestamp, pane)) = group.next_pane(occasion, windowing) {
-                write::header(&mut turn.panes, timestamp, &group.window, pane);
-                turn.panes.extend_from_slice(self.index.bytes(group.key));
-                emit(&mut group.values, &mut self.pool, turn)?;
-            }
-            if !windowing.accumulating || group.is_closed(windowing) {
-                self.pool.clear(&mut group.values);
-            }
+        if ended {
+            self.fire_early_input(id, turn)?;
         }
+        self.fire(id, self.horizon.moment(ended), at_expiry, turn)?;
         if at_expiry {
             let mut group = self.remove(id);
             self.pool.clear(&mut group.values);
@@ -345,7 +390,7 @@ impl GroupTable {
 
 /// A large group stays packed, so that an accumulating window does not copy it for each pane.
 fn emit(values: &mut ValueList, pool: &mut ValuePool, turn: &mut Turn<'_>) -> Result<()> {
-    if values.bytes() <= turn.inline_bytes {
+    if values.bytes() < turn.paged_bytes {
         write::count(&mut turn.panes, values.count)?;
         return pool.write(values, &mut turn.panes);
     }

@@ -1,6 +1,7 @@
 //! All of a job at one commit, with its running bundles as waiting input.
 
 use fresnel_engine::snapshot::Snapshot;
+use fresnel_planner::StageKey;
 use fresnel_proto::pipeline::MonitoringInfo;
 
 #[derive(Debug, Clone, Default)]
@@ -28,9 +29,9 @@ pub struct Position {
 
 #[derive(Debug, Clone, Default)]
 pub struct SavedStage {
-    /// From its `Identity`.
-    pub key: String,
-    pub snapshot: Snapshot,
+    pub key: StageKey,
+    /// Absent for a stage that an update has added, and that starts afresh.
+    pub snapshot: Option<Snapshot>,
     /// Elements in, elements out and bundles, for the dashboard.
     pub counts: [u64; 3],
 }

@@ -25,10 +25,10 @@ pub struct Record {
     #[prost(message, required, tag = 5)]
     pub options: Struct,
     #[prost(message, repeated, tag = 6)]
-    pub(crate) artifacts: Vec<StoredArtifact>,
+    pub artifacts: Vec<StoredArtifact>,
     /// The id of the job that it is an update of.
     #[prost(string, tag = 7)]
-    pub(crate) replaces: String,
+    pub replaces: String,
     /// Its id on the server that it was handed to.
     #[prost(string, tag = 8)]
     pub remote_id: String,
@@ -37,7 +37,7 @@ pub struct Record {
 /// With a checksum, it is a copy in the job's folder. With a path, it is a file of the client's
 /// that was never uploaded.
 #[derive(Clone, prost::Message)]
-pub(crate) struct StoredArtifact {
+pub struct StoredArtifact {
     #[prost(uint64, tag = 1)]
     environment: u64,
     #[prost(message, required, tag = 2)]
@@ -51,7 +51,7 @@ pub(crate) struct StoredArtifact {
 }
 
 impl Record {
-    pub(crate) fn store_artifacts(&mut self, all: &Artifacts, folder: &Path) -> io::Result<()> {
+    pub fn store_artifacts(&mut self, all: &Artifacts, folder: &Path) -> io::Result<()> {
         for (index, artifact) in all.list.iter().enumerate() {
             let mut stored = StoredArtifact {
                 environment: artifact.environment.0 as u64,
@@ -74,7 +74,7 @@ impl Record {
         Ok(())
     }
 
-    pub(crate) fn load_artifacts(&self, folder: &Path) -> io::Result<Artifacts> {
+    pub fn load_artifacts(&self, folder: &Path) -> io::Result<Artifacts> {
         let mut artifacts = Artifacts::default();
         for (index, stored) in self.artifacts.iter().enumerate() {
             let copy = folder.join(format!("artifact-{index}"));

@@ -10,12 +10,12 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use fresnel_engine::segment::{Extent, MAX_SEGMENT_BYTES, SegmentStore};
-use fresnel_engine::snapshot::Snapshot;
+use fresnel_planner::Plan;
 use fresnel_proto::pipeline::MonitoringInfo;
-use indexmap::IndexMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Cut, Position, SavedStage, envelope};
+use crate::format_2::{Segments, Stored, message};
+use crate::{Cut, Position, SavedStage, envelope, format_1};
 
 /// Files grow with the state, so that there are a few dozen at most.
 const SMALLEST_FULL_FILE_BYTES: u64 = 16 << 20;
@@ -31,9 +31,11 @@ struct Manifest {
     #[prost(message, repeated, tag = 2)]
     segments: Vec<Place>,
     #[prost(message, repeated, tag = 3)]
-    stages: Vec<ListedStage>,
+    format_1_stages: Vec<Format1Stage>,
     #[prost(message, repeated, tag = 4)]
     metrics: Vec<MonitoringInfo>,
+    #[prost(message, repeated, tag = 5)]
+    stages: Vec<ListedStage>,
 }
 
 #[derive(Clone, Copy, prost::Message)]
@@ -51,6 +53,16 @@ struct Place {
 
 #[derive(prost::Message)]
 struct ListedStage {
+    #[prost(message, required, tag = 1)]
+    key: message::StageKey,
+    #[prost(message, optional, tag = 2)]
+    snapshot: Option<message::Snapshot>,
+    #[prost(uint64, repeated, tag = 3)]
+    counts: Vec<u64>,
+}
+
+#[derive(prost::Message)]
+struct Format1Stage {
     #[prost(string, tag = 1)]
     key: String,
     #[prost(bytes = "vec", tag = 2)]
@@ -62,7 +74,29 @@ struct ListedStage {
     counts: Vec<u64>,
 }
 
-pub struct Shelf {
+impl Format1Stage {
+    /// Those that share a key are in the plan's order.
+    fn migrate_all(stages: Vec<Self>, plan: &Plan) -> Option<Vec<ListedStage>> {
+        let mut unclaimed = HashMap::<String, Vec<_>>::new();
+        for planned in plan.stages.iter().rev().take_while(|_| !stages.is_empty()) {
+            let alike = unclaimed.entry(format_1::sentence(&planned.identity.key));
+            alike.or_default().push(planned);
+        }
+        let migrate = |old: Self| {
+            let planned = unclaimed.get_mut(&old.key)?.pop()?;
+            let snapshot = (!old.snapshot.is_empty())
+                .then(|| format_1::snapshot(&old.snapshot, &old.segments, &planned.spec));
+            Some(ListedStage {
+                key: planned.identity.key.clone().into(),
+                snapshot: snapshot.transpose().ok()?,
+                counts: old.counts,
+            })
+        };
+        stages.into_iter().map(migrate).collect()
+    }
+}
+
+pub struct Checkpoints {
     folder: PathBuf,
     /// The last checkpoint that is known to be whole, and its segments by their numbers.
     last: Option<u64>,
@@ -72,7 +106,7 @@ pub struct Shelf {
     file_sizes: BTreeMap<u64, u64>,
 }
 
-impl Shelf {
+impl Checkpoints {
     pub fn new(folder: PathBuf) -> Self {
         Self {
             folder,
@@ -100,12 +134,10 @@ impl Shelf {
     pub fn write(&mut self, cut: Cut) -> io::Result<u64> {
         let manifests = self.numbers(MANIFEST)?;
         let number = manifests.last().map_or(1, |last| last + 1);
-        let mut segments = IndexMap::<u64, Extent>::new();
-        let mut list = |segment: Extent| segments.insert_full(segment.segment_number(), segment).0;
+        let mut segments = Segments::new();
         let stages = cut.stages.into_iter().map(|stage| ListedStage {
-            key: stage.key,
-            snapshot: stage.snapshot.bytes,
-            segments: Vec::from_iter(stage.snapshot.segments.into_iter().map(|s| list(s) as u64)),
+            key: stage.key.into(),
+            snapshot: stage.snapshot.store(&mut segments),
             counts: stage.counts.into(),
         });
         let stages = stages.collect();
@@ -115,6 +147,7 @@ impl Shelf {
             position: cut.position,
             segments: places,
             stages,
+            format_1_stages: Vec::new(),
             metrics: cut.metrics,
         };
         envelope::write(&self.path(MANIFEST, number), &manifest)?;
@@ -135,11 +168,7 @@ impl Shelf {
     }
 
     /// Sees that each segment is safe on disk. Also returns the bytes that this took.
-    fn place(
-        &mut self,
-        segments: &IndexMap<u64, Extent>,
-        number: u64,
-    ) -> io::Result<(Vec<Place>, u64)> {
+    fn place(&mut self, segments: &Segments, number: u64) -> io::Result<(Vec<Place>, u64)> {
         let mut in_use = HashMap::<u64, u64>::new();
         for place in segments.keys().filter_map(|number| self.places.get(number)) {
             *in_use.entry(place.file).or_default() += place.length;
@@ -188,6 +217,7 @@ impl Shelf {
     /// each newer one.
     pub fn read(
         &mut self,
+        plan: &Plan,
         store: &SegmentStore,
         mut warn: impl FnMut(String),
     ) -> io::Result<Option<(u64, Cut)>> {
@@ -197,7 +227,7 @@ impl Shelf {
                 use ErrorKind::{InvalidData, NotFound, UnexpectedEof};
                 matches!(error.kind(), InvalidData | NotFound | UnexpectedEof)
             };
-            match self.read_one(number, store) {
+            match self.read_one(number, plan, store) {
                 Err(error) if is_damage(&error) => {
                     warn(format!("Checkpoint {number} is damaged: {error}."));
                 }
@@ -210,7 +240,7 @@ impl Shelf {
         }
     }
 
-    fn read_one(&mut self, number: u64, store: &SegmentStore) -> io::Result<Cut> {
+    fn read_one(&mut self, number: u64, plan: &Plan, store: &SegmentStore) -> io::Result<Cut> {
         let path = self.path(MANIFEST, number);
         let manifest: Manifest = envelope::read(&path)?;
         let (mut files, mut segments) = (HashMap::new(), Vec::new());
@@ -229,20 +259,15 @@ impl Shelf {
             segments.push(store.seal(bytes).map_err(io::Error::other)?);
         }
         let stage = |stage: ListedStage| {
-            let own = stage
-                .segments
-                .iter()
-                .map(|n| segments.get(*n as usize).cloned());
             Some(SavedStage {
-                snapshot: Snapshot {
-                    segments: own.collect::<Option<_>>()?,
-                    bytes: stage.snapshot,
-                },
-                key: stage.key,
+                key: stage.key.into(),
+                snapshot: Stored::load(stage.snapshot, &segments)?,
                 counts: stage.counts.try_into().ok()?,
             })
         };
-        let stages: Option<_> = manifest.stages.into_iter().map(stage).collect();
+        let migrated = Format1Stage::migrate_all(manifest.format_1_stages, plan);
+        let listed = migrated.map(|migrated| migrated.into_iter().chain(manifest.stages));
+        let stages = listed.and_then(|listed| listed.map(stage).collect());
         let stages = stages.ok_or_else(|| envelope::damaged(&path))?;
         let numbers = segments.iter().map(Extent::segment_number);
         (self.last, self.places) = (Some(number), numbers.zip(manifest.segments).collect());
@@ -256,13 +281,20 @@ impl Shelf {
 
 #[cfg(test)]
 mod tests {
+    use fresnel_engine::snapshot::{Run, Snapshot};
+
     use super::*;
 
     const MIB: usize = 1 << 20;
 
     fn cut_of(segments: &[Extent]) -> Cut {
-        let mut stage = SavedStage::default();
-        stage.snapshot.segments = segments.to_vec();
+        let (index, segments) = (segments[0].clone(), segments.to_vec());
+        let mut snapshot = Snapshot::default();
+        snapshot.watch.rows = vec![Run { index, segments }];
+        let stage = SavedStage {
+            snapshot: Some(snapshot),
+            ..SavedStage::default()
+        };
         Cut {
             stages: vec![stage],
             ..Cut::default()
@@ -271,9 +303,12 @@ mod tests {
 
     /// The first byte of each segment, and how many checkpoints were passed over.
     fn reopen(folder: &tempfile::TempDir) -> (Vec<u8>, usize) {
-        let (mut shelf, mut warnings) = (Shelf::new(folder.path().into()), 0);
-        let read = shelf.read(&SegmentStore::default(), |_| warnings += 1);
-        let segments = read.unwrap().unwrap().1.stages.remove(0).snapshot.segments;
+        let (mut checkpoints, mut warnings) = (Checkpoints::new(folder.path().into()), 0);
+        let read = checkpoints.read(&Plan::default(), &SegmentStore::default(), |_| {
+            warnings += 1
+        });
+        let snapshot = read.unwrap().unwrap().1.stages.remove(0).snapshot;
+        let segments = snapshot.unwrap().watch.rows.remove(0).segments;
         let firsts = segments.iter().map(|s| s.read().unwrap()[0]);
         (firsts.collect(), warnings)
     }
@@ -281,12 +316,12 @@ mod tests {
     #[test]
     fn a_checkpoint_writes_what_is_new_and_the_folder_stays_near_the_size_of_the_state() {
         let (folder, store) = (tempfile::tempdir().unwrap(), SegmentStore::default());
-        let mut shelf = Shelf::new(folder.path().into());
+        let mut checkpoints = Checkpoints::new(folder.path().into());
         let mut segments: Vec<_> = (0..20).map(|n| store.seal(vec![n; MIB]).unwrap()).collect();
-        assert!(shelf.write(cut_of(&segments)).unwrap() > 20 * MIB as u64);
+        assert!(checkpoints.write(cut_of(&segments)).unwrap() > 20 * MIB as u64);
         for round in 20..90 {
             segments[19] = store.seal(vec![round; MIB]).unwrap();
-            assert!(shelf.write(cut_of(&segments)).unwrap() < MIB as u64 + 1000);
+            assert!(checkpoints.write(cut_of(&segments)).unwrap() < MIB as u64 + 1000);
         }
         let sizes = fs::read_dir(&folder).unwrap();
         let size: u64 = sizes.map(|e| e.unwrap().metadata().unwrap().len()).sum();
@@ -298,10 +333,10 @@ mod tests {
     fn damage_to_the_newest_manifest_or_its_data_falls_back_to_the_one_before() {
         for name in ["checkpoint-2", "data-1"] {
             let (folder, store) = (tempfile::tempdir().unwrap(), SegmentStore::default());
-            let mut shelf = Shelf::new(folder.path().into());
+            let mut checkpoints = Checkpoints::new(folder.path().into());
             for fill in [1, 2] {
                 let segment = store.seal(vec![fill; 100]).unwrap();
-                shelf.write(cut_of(&[segment])).unwrap();
+                checkpoints.write(cut_of(&[segment])).unwrap();
             }
             let mut bytes = fs::read(folder.path().join(name)).unwrap();
             *bytes.iter_mut().nth_back(9).unwrap() ^= 1;

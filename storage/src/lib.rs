@@ -1,11 +1,15 @@
 //! The state folder, and the jobs in it that outlive their server. `docs/durability.md` has the
 //! layout and the formats.
 
+pub mod artifacts;
+
+mod checkpoints;
 mod cut;
 mod envelope;
 mod folder;
+mod format_1;
+mod format_2;
 mod record;
-mod shelf;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,12 +19,12 @@ use std::time::Duration;
 use fresnel_platform::{is_anothers, private_folder};
 use tempfile::NamedTempFile;
 
-pub(crate) use self::cut::{Cut, Position, SavedStage};
+pub use self::cut::{Cut, Position, SavedStage};
 pub use self::folder::JobFolder;
 pub use self::record::Record;
 
 /// Of the layout of the folder, and of every file in it.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const FORMAT_PREFIX: &str = "Fresnel state, format ";
 const UNFINISHED_FORMAT: &str = ".fresnel-format-";
 

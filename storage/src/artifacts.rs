@@ -29,7 +29,7 @@ pub struct Artifacts {
 }
 
 impl Artifacts {
-    pub(crate) fn of(&self, environment: EnvironmentId) -> impl Iterator<Item = &Artifact> {
+    pub fn of(&self, environment: EnvironmentId) -> impl Iterator<Item = &Artifact> {
         let list = self.list.iter();
         list.filter(move |artifact| artifact.environment == environment)
     }

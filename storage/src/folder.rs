@@ -3,13 +3,13 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use fresnel_engine::segment::SegmentStore;
+use fresnel_planner::Plan;
 
-use super::shelf::Shelf;
+use super::checkpoints::Checkpoints;
 use super::{Cut, Record, StateDir, envelope};
-use crate::worker::lock;
 
 /// Ends the name of a failed job's folder.
 pub const SET_ASIDE: &str = ".failed";
@@ -40,11 +40,11 @@ pub(super) fn is_fresnels(folder: &Path) -> bool {
 pub struct JobFolder {
     path: PathBuf,
     /// With the locked file. Absent once the folder is gone, which waits for a write to end.
-    open: Mutex<Option<(Shelf, File)>>,
+    open: Mutex<Option<(Checkpoints, File)>>,
 }
 
 impl JobFolder {
-    pub(crate) fn create(state: &StateDir, id: &str) -> io::Result<Self> {
+    pub fn create(state: &StateDir, id: &str) -> io::Result<Self> {
         let _no_one_claims_it = state.lock()?;
         let path = state.part("jobs")?.join(id);
         fresnel_platform::private_folder().create(&path)?;
@@ -57,7 +57,7 @@ impl JobFolder {
         match file.try_lock() {
             Ok(()) => Ok(Some(Self {
                 path: path.to_owned(),
-                open: Mutex::new(Some((Shelf::new(path.to_owned()), file))),
+                open: Mutex::new(Some((Checkpoints::new(path.to_owned()), file))),
             })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
@@ -85,29 +85,33 @@ impl JobFolder {
         &self.path
     }
 
-    fn with_shelf<T>(&self, work: impl FnOnce(&mut Shelf) -> io::Result<T>) -> io::Result<T> {
-        let mut open = lock(&self.open);
+    fn with_checkpoints<T>(
+        &self,
+        work: impl FnOnce(&mut Checkpoints) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         work(&mut open.as_mut().ok_or(ErrorKind::NotFound)?.0)
     }
 
-    pub(crate) fn write_record(&self, record: &Record) -> io::Result<()> {
-        self.with_shelf(|_| envelope::write(&self.path.join(RECORD), record))
+    pub fn write_record(&self, record: &Record) -> io::Result<()> {
+        self.with_checkpoints(|_| envelope::write(&self.path.join(RECORD), record))
     }
 
-    pub(crate) fn write_checkpoint(&self, cut: Cut) -> io::Result<u64> {
-        self.with_shelf(|shelf| shelf.write(cut))
+    pub fn write_checkpoint(&self, cut: Cut) -> io::Result<u64> {
+        self.with_checkpoints(|checkpoints| checkpoints.write(cut))
     }
 
-    pub(crate) fn read_checkpoint(
+    pub fn read_checkpoint(
         &self,
+        plan: &Plan,
         store: &SegmentStore,
         warn: impl FnMut(String),
     ) -> io::Result<Option<(u64, Cut)>> {
-        self.with_shelf(|shelf| shelf.read(store, warn))
+        self.with_checkpoints(|checkpoints| checkpoints.read(plan, store, warn))
     }
 
     /// From now on no server resumes the job. It does not wait for a write to end.
-    pub(crate) fn forget(&self) {
+    pub fn forget(&self) {
         fs::remove_file(self.path.join(RECORD)).ok();
     }
 
@@ -124,10 +128,15 @@ impl JobFolder {
     }
 
     fn close(&self, dispose: impl FnOnce() -> io::Result<()>) {
-        let Some((shelf, _locked)) = lock(&self.open).take() else {
+        let Some((checkpoints, _locked)) = self
+            .open
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+        else {
             return;
         };
-        drop(shelf);
+        drop(checkpoints);
         if let Err(error) = dispose() {
             tracing::warn!("{} is left behind: {error}", self.path.display());
         }
