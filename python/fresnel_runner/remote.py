@@ -37,7 +37,7 @@ class RemoteRunner(portable_runner.PortableRunner):
                 return super().run_portable_pipeline(pipeline, options)
         except BaseException:
             if self._workers is not None:
-                self._workers.dismiss()
+                self._workers.close()
             raise
 
     def start_and_replace_loopback_environments(
@@ -48,7 +48,7 @@ class RemoteRunner(portable_runner.PortableRunner):
             if environment.urn == python_urns.EMBEDDED_PYTHON_LOOPBACK:
                 self._workers = self._workers or BeamWorkers(options)
                 self._workers.serve(environment)
-        return [self._workers.dismiss] if self._workers else []
+        return [self._workers.close] if self._workers else []
 
     def create_job_service(self, options: PipelineOptions) -> Any:
         try:
@@ -104,7 +104,7 @@ class BeamWorkers:
         A worker ends when the runner closes its control stream, or else with the job.
         """
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         self._pool.close()
         while self._started:
             request = fn_api.StopWorkerRequest(worker_id=self._started.pop())

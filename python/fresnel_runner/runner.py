@@ -17,7 +17,7 @@ from apache_beam.transforms.resources import resource_hints_from_options
 from fresnel_runner.job_service import JobService, program_name
 from fresnel_runner.result import FresnelResult
 from fresnel_runner.settings import Settings, whole_number
-from fresnel_runner.workers.crew import Crew
+from fresnel_runner.workers.job_workers import JobWorkers
 
 # The ways in which a pipeline says "this Python", with no worker named.
 _LOCAL_ENVIRONMENTS = {
@@ -83,17 +83,17 @@ class FresnelRunner(PipelineRunner):
 def _run_here(
     pipeline: beam_runner_api_pb2.Pipeline, settings: Settings
 ) -> FresnelResult:
-    crew = Crew(pipeline, settings)
+    workers = JobWorkers(pipeline, settings)
     try:
         service = JobService(settings)
         for environment in pipeline.components.environments.values():
             if environment.urn in _LOCAL_ENVIRONMENTS:
-                crew.serve(environment)
+                workers.serve(environment)
         job_id = service.submit(pipeline)
     except BaseException:
-        crew.dismiss()
+        workers.close()
         raise
-    return FresnelResult(service, job_id, crew)
+    return FresnelResult(service, job_id, workers)
 
 
 def _hand_over(

@@ -43,7 +43,7 @@ class Server:
             )
         except OSError as error:
             raise ServerError(f"{binary} could not be run: {error}") from None
-        self._lifeline = cast(IO[bytes], self._process.stdin)
+        self._stdin = cast(IO[bytes], self._process.stdin)
         self._last_lines = collections.deque[str](maxlen=_LINES_KEPT)
         self._log_reader = threading.Thread(
             target=self._read_log, name="fresnel-log", daemon=True
@@ -84,7 +84,7 @@ class Server:
         return "\n".join([f"It exited with status {status}.", *self._last_lines])
 
     def let_go(self) -> None:
-        self._lifeline.close()
+        self._stdin.close()
 
     def stop(self) -> None:
         self.let_go()

@@ -58,7 +58,7 @@ def test_a_running_job_lets_no_stranger_start_or_stop_a_worker(
 
     before, calls, start = listening(), [], Pool.StartWorker
     monkeypatch.setattr(Pool, "StartWorker", spy)
-    monkeypatch.setattr("fresnel_runner.workers.crew.shared_pool", Pool)
+    monkeypatch.setattr("fresnel_runner.workers.job_workers.shared_pool", Pool)
     p = pipeline(*flags)
     assert_that(p | beam.Impulse() | beam.Map(wait), equal_to([1]))
     result = p.run()

@@ -17,7 +17,7 @@ from apache_beam.utils.profiler import Profile
 from fresnel_runner.channels import channel_to
 from fresnel_runner.harness import experiments, failure
 from fresnel_runner.harness.bundles import Bundles, OnFailure
-from fresnel_runner.harness.conveyor import Conveyor, StreamClosed
+from fresnel_runner.harness.closable_queue import ClosableQueue, StreamClosed
 from fresnel_runner.harness.data import DataStreams
 from fresnel_runner.harness.processors import Processors
 from fresnel_runner.harness.state import States
@@ -44,7 +44,7 @@ class Harness:
         self._experiments = settings.experiments
         self._metadata = [("worker_id", worker_id)]
         self._stub = beam_fn_api_pb2_grpc.BeamFnControlStub(channel_to(address))
-        self._responses = Conveyor[fn_api.InstructionResponse]()
+        self._responses = ClosableQueue[fn_api.InstructionResponse]()
         self._threads = UserThreads()
         self._data = DataStreams(worker_id, settings.flush_millis)
         self._states = States(worker_id, settings.cache_bytes)
@@ -54,7 +54,7 @@ class Harness:
             self._states,
             self._data,
             sdk_worker.KeyedDefaultDict(self._fetch_descriptor),
-            failure.Witness(),
+            failure.FailedElementSampler(),
         )
         profiler = None
         if settings.options.keys() & {"profile_cpu", "profile_memory"}:

@@ -11,7 +11,7 @@ from apache_beam.portability.api import beam_fn_api_pb2_grpc
 from apache_beam.runners.worker import data_plane
 
 from fresnel_runner.channels import channel_to
-from fresnel_runner.harness.conveyor import Conveyor, StreamClosed
+from fresnel_runner.harness.closable_queue import ClosableQueue, StreamClosed
 
 # A tenth of the SDK's, so that the runner works on output while the bundle makes more.
 _CHUNK_BYTES = 1 << 20
@@ -25,10 +25,10 @@ class DataStream(data_plane.DataChannel):
     def __init__(self, address: str, worker_id: str, flush_millis: int) -> None:
         self._flush_millis = flush_millis
         self._lock = threading.Lock()
-        self._inboxes: dict[str, Conveyor[Chunk]] = {}
+        self._inboxes: dict[str, ClosableQueue[Chunk]] = {}
         self._abandoned: set[str] = set()
         self._closed = False
-        self._outbox = Conveyor[Chunk](_QUEUE_BYTES)
+        self._outbox = ClosableQueue[Chunk](_QUEUE_BYTES)
         stub = beam_fn_api_pb2_grpc.BeamFnDataStub(channel_to(address))
         incoming = stub.Data(self._outgoing(), metadata=[("worker_id", worker_id)])
         threading.Thread(
@@ -55,12 +55,12 @@ class DataStream(data_plane.DataChannel):
         with contextlib.suppress(StreamClosed):
             self._inbox(chunk.instruction_id).put(chunk, size)
 
-    def _inbox(self, instruction_id: str) -> Conveyor[Chunk]:
+    def _inbox(self, instruction_id: str) -> ClosableQueue[Chunk]:
         with self._lock:
             if self._closed or instruction_id in self._abandoned:
                 raise StreamClosed
             if instruction_id not in self._inboxes:
-                self._inboxes[instruction_id] = Conveyor(_QUEUE_BYTES)
+                self._inboxes[instruction_id] = ClosableQueue(_QUEUE_BYTES)
             return self._inboxes[instruction_id]
 
     def input_elements(

@@ -6,7 +6,7 @@ import re
 import reprlib
 import threading
 import traceback
-from typing import Any
+from typing import Any, Self
 
 from apache_beam.runners.worker.data_sampler import DataSampler
 from apache_beam.transforms.window import GlobalWindow
@@ -23,7 +23,7 @@ _MESSAGE_CHARACTERS = 10_000
 _thread = threading.local()
 
 
-class Witness(DataSampler):
+class FailedElementSampler(DataSampler):
     """A data sampler that samples nothing but the element on which a DoFn raised.
 
     It also serves as the `OutputSampler` of every collection.
@@ -34,20 +34,22 @@ class Witness(DataSampler):
     def initialize_samplers(self, *_: object) -> list[object]:
         return []
 
-    def sampler_for_output(self, transform_id: str, output_index: int) -> "Witness":
+    def sampler_for_output(self, transform_id: str, output_index: int) -> Self:
         return self
 
     def sample_exception(self, element: Any, exc_info: Any, *_: object) -> None:
-        _thread.culprit = (exc_info[1], element)
+        _thread.failed_element = (exc_info[1], element)
 
 
 def begin_instruction() -> None:
     """Marks this thread as one whose failures `report` describes."""
-    _thread.culprit = (None, None)
+    _thread.failed_element = (None, None)
 
 
 def _is_not_reported_here(record: logging.LogRecord) -> bool:
-    return not (isinstance(record.msg, BaseException) and hasattr(_thread, "culprit"))
+    return not (
+        isinstance(record.msg, BaseException) and hasattr(_thread, "failed_element")
+    )
 
 
 # The SDK logs a DoFn's exception, with its whole traceback, before it raises it.
@@ -75,7 +77,7 @@ def report(error: BaseException) -> str:
     _keep_users_frames(summary)
     headline = _shorten(_headline(summary), _MESSAGE_CHARACTERS)
     lines = [headline + ("" if original is error else _step_tag(error))]
-    blamed, element = _thread.culprit
+    blamed, element = _thread.failed_element
     begin_instruction()
     if blamed is original and element is not None:
         lines.append(f"Element: {_describe(element)}")

@@ -12,7 +12,7 @@ from apache_beam.portability.api import beam_fn_api_pb2_grpc
 from apache_beam.runners.common import WorkCancelledException
 
 from fresnel_runner.channels import channel_to
-from fresnel_runner.harness.conveyor import Conveyor, StreamClosed
+from fresnel_runner.harness.closable_queue import ClosableQueue, StreamClosed
 
 # Writes are not awaited one by one, so this is what bounds their memory.
 _QUEUE_BYTES = 8 << 20
@@ -27,7 +27,7 @@ class StateStream:
         self._lock = threading.Lock()
         self._opened = False
         self._ids = itertools.count()
-        self._requests = Conveyor[fn_api.StateRequest](_QUEUE_BYTES)
+        self._requests = ClosableQueue[fn_api.StateRequest](_QUEUE_BYTES)
         self._replies: dict[str, Future[fn_api.StateResponse]] = {}
 
     def send(self, request: fn_api.StateRequest) -> Future[fn_api.StateResponse]:

@@ -16,7 +16,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import Timestamp
 
 from fresnel_runner.watch import metrics
-from fresnel_runner.watch.sieve import Sieve
+from fresnel_runner.watch.seen_records import SeenRecords
 from fresnel_runner.watch.watermark import InputWatermark, hold_at
 from fresnel_runner.watch.wire import LAST, MORE, NEEDS_HOLD, Part, Policy
 
@@ -58,7 +58,7 @@ class SiftInOrder(beam.DoFn):
     later. Stored pipelines name this class, so it must not gain state or timers.
     """
 
-    # The next part's number, how many wait, and then the sieve's own values.
+    # The next part's number, how many wait, and then the values of `SeenRecords`.
     PROGRESS = ReadModifyWriteStateSpec(
         "progress", TupleCoder([*[VarIntCoder()] * 5, BytesCoder()])
     )
@@ -77,11 +77,11 @@ class SiftInOrder(beam.DoFn):
     ) -> Iterator[KeyedPart]:
         input_id, encoded = keyed
         expected, waiting_count, *saved = progress.read() or (0, 0)
-        sieve = Sieve(self._policy, hashes, *saved)
+        seen = SeenRecords(self._policy, hashes, *saved)
         arrived = Part.decode(encoded)
         if arrived.sequence != expected:
             waiting.add(encoded)
-            _save(progress, expected, waiting_count + 1, sieve)
+            _save(progress, expected, waiting_count + 1, seen)
             return
 
         parts = {expected: arrived}
@@ -92,16 +92,16 @@ class SiftInOrder(beam.DoFn):
         while part := parts.pop(expected, None):
             expected += 1
             has_ended = bool(part.flags & LAST)
-            yield input_id, part._replace(body=_sift(part, sieve)).encode()
+            yield input_id, part._replace(body=_new_records(part, seen)).encode()
 
         for part in parts.values():
             waiting.add(part.encode())
         if has_ended:
-            sieve.forget()
+            seen.forget()
             progress.clear()
         else:
-            _save(progress, expected, len(parts), sieve)
-        metrics.STATE_BYTES.set(sieve.size_bytes)
+            _save(progress, expected, len(parts), seen)
+        metrics.STATE_BYTES.set(seen.size_bytes)
 
 
 class SiftAndHold(SiftInOrder):
@@ -148,14 +148,14 @@ def _advance(survivors: Part, watermark: Any, hold: Any) -> int:
     return before.micros
 
 
-def _sift(part: Part, sieve: Sieve) -> bytes:
+def _new_records(part: Part, seen: SeenRecords) -> bytes:
     records = list(part.records())
-    new = sieve.survivors(records, ends_round=not part.flags & MORE)
+    new = seen.survivors(records, ends_round=not part.flags & MORE)
     metrics.NEW_OUTPUTS.inc(len(new))
     metrics.DUPLICATES.inc(len(records) - len(new))
     return b"".join([record.encoded for record in new])
 
 
-def _save(progress: Any, expected: int, waiting_count: int, sieve: Sieve) -> None:
-    values = sieve.cursor, sieve.greatest, sieve.size_bytes, sieve.version
+def _save(progress: Any, expected: int, waiting_count: int, seen: SeenRecords) -> None:
+    values = seen.cursor, seen.greatest, seen.size_bytes, seen.version
     progress.write((expected, waiting_count, *values))

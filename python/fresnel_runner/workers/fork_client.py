@@ -44,13 +44,13 @@ class ForkClient:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def fork(self, line: int) -> int:
-        """The id of a new worker that talks on `line` and shares our output.
+    def fork(self, connection: int) -> int:
+        """The id of a new worker that talks on `connection` and shares our output.
 
         The first call waits for the fork server to import Beam.
         """
         try:
-            pid = self._ask(FORK, 0, [line, 1, 2])
+            pid = self._ask(FORK, 0, [connection, 1, 2])
         except (OSError, EOFError) as error:
             self._log.seek(0)
             log = self._log.read()[-_LOG_BYTES_SHOWN:].decode(errors="replace")

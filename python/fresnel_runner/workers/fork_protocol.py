@@ -6,7 +6,7 @@ import struct
 MESSAGE = struct.Struct("=Bq")
 
 FORK = 1
-"""Comes with the worker's line, output and error. The reply is its process id."""
+"""Comes with the worker's connection, output and error. The reply is its process id."""
 END = 2
 """Comes with a process id. The reply is its exit status."""
 

@@ -53,12 +53,12 @@ def _fork(work: Callable[[int], None], client: socket.socket, files: list[int]) 
         client.close()
         # A group of its own, so that what user code starts is killed with it.
         os.setpgid(0, 0)
-        line, output, error = files
-        os.set_inheritable(line, False)
+        connection, output, error = files
+        os.set_inheritable(connection, False)
         for file, standard in ((output, 1), (error, 2)):
             os.dup2(file, standard)
             os.close(file)
-        work(line)
+        work(connection)
         os._exit(0)
     except BaseException:
         traceback.print_exc()

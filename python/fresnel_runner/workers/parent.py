@@ -19,25 +19,25 @@ from fresnel_runner.workers.file_passing import receive_file
 
 
 class Parent:
-    def __init__(self, line: Connection) -> None:
-        self._line = line
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         # A finalizer may log while its thread is in here.
         self._lock = threading.RLock()
 
     def tell(self, subject: str, content: object) -> None:
         with self._lock:
-            self._line.send((subject, content))
+            self._connection.send((subject, content))
 
     def ask(self, subject: str, content: object) -> Any:
         with self._lock:
-            self._line.send((subject, content))
-            return self._line.recv()
+            self._connection.send((subject, content))
+            return self._connection.recv()
 
     def ask_for_file(self, subject: str, content: object) -> tuple[Any, int | None]:
         """The answer, and the open file that comes with it unless it is a refusal."""
         with self._lock:
             answer, has_file = self.ask(subject, content)
-            return answer, receive_file(self._line) if has_file else None
+            return answer, receive_file(self._connection) if has_file else None
 
 
 def main_module(parent: Parent) -> types.ModuleType:

@@ -24,7 +24,7 @@ _OPTIONS = [
 _CLOSE_SECONDS = 1
 
 
-class Employer(Protocol):
+class WorkerStarter(Protocol):
     def start_worker(self, worker_id: str, address: str) -> str | None:
         """Returns the cause if it knows that the worker cannot start."""
 
@@ -34,7 +34,7 @@ class Employer(Protocol):
 
 class Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
     def __init__(self) -> None:
-        self._jobs: dict[str, Employer] = {}
+        self._jobs: dict[str, WorkerStarter] = {}
         self._server = grpc.server(UnboundedThreadPoolExecutor(), options=_OPTIONS)
         beam_fn_api_pb2_grpc.add_BeamFnExternalWorkerPoolServicer_to_server(
             self, self._server
@@ -43,7 +43,7 @@ class Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
         self._server.start()
         self._owner = os.getpid()
 
-    def admit(self, job: Employer) -> str:
+    def admit(self, job: WorkerStarter) -> str:
         """The job's ticket: a secret, since a worker runs whatever it is sent."""
         if os.getpid() != self._owner:
             raise RuntimeError(

@@ -61,10 +61,10 @@ class WorkerProcess:
             forks = shared_fork_client()
             carried = self._carrier.pack() if self._carrier else None
             captured = session.capture(worker_id, address, settings, carried)
-            with self._fork(forks) as line:
+            with self._fork(forks) as connection:
                 if self._wanted:
-                    line.send(captured)
-                    self._converse(line)
+                    connection.send(captured)
+                    self._converse(connection)
         except Exception as error:
             self._give_up(str(error) or "it died.")
         finally:
@@ -93,29 +93,29 @@ class WorkerProcess:
                 self._child = child
             return Connection(ours.detach())
 
-    def _converse(self, line: Connection) -> None:
+    def _converse(self, connection: Connection) -> None:
         while True:
-            match line.recv():
+            match connection.recv():
                 case ("global", name):
-                    line.send(session.pickled_global(name))
+                    connection.send(session.pickled_global(name))
                 case ("module", name):
-                    line.send(session.module_location(name))
+                    connection.send(session.module_location(name))
                 case ("used modules", loaded) if self._carrier:
-                    line.send(self._carrier.used_modules(loaded))
+                    connection.send(self._carrier.used_modules(loaded))
                 case ("changes", (modules, outline)) if self._carrier:
-                    _send_changes(line, self._carrier.modules, modules, outline)
+                    _send_changes(connection, self._carrier.modules, modules, outline)
                 case ("log", fields):
                     record = logging.makeLogRecord(fields)
                     logging.getLogger(record.name).handle(record)
                 case ("failure", (report, packed)):
                     self._failures.add(report, packed)
-                    line.send(None)
+                    connection.send(None)
                 case ("unfit", cause):
                     raise RuntimeError(cause)
                 case ("ready", _):
                     with self._lock:
                         self._working = self._wanted
-                    line.send(self._working)
+                    connection.send(self._working)
                     self.settled.set()
                 case ("finished", _):
                     self._finished = True
@@ -154,15 +154,15 @@ class WorkerProcess:
 
 
 def _send_changes(
-    line: Connection, sender: Sender, modules: list[str], outline: list[Node]
+    connection: Connection, sender: Sender, modules: list[str], outline: list[Node]
 ) -> None:
     try:
         changes = sender.changes(modules, outline)
     except NotCarried as error:
-        line.send(((error.args, sender.sharers(modules)), False))
+        connection.send(((error.args, sender.sharers(modules)), False))
     except Exception as error:
         refusal = (", ".join(modules), repr(error))
-        line.send(((refusal, []), False))
+        connection.send(((refusal, []), False))
     else:
-        line.send((changes.modules_named, True))
-        send_file(line, changes.file.fileno())
+        connection.send((changes.modules_named, True))
+        send_file(connection, changes.file.fileno())

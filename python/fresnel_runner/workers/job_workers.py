@@ -23,7 +23,7 @@ _LOGGER = logging.getLogger(__name__)
 _INTERRUPT_SECONDS = 2
 
 
-class Crew:
+class JobWorkers:
     """A worker that is lost, or whose server is, gets a successor in the same place."""
 
     def __init__(
@@ -36,7 +36,7 @@ class Crew:
         self._processes: dict[str, WorkerProcess] = {}
         self._leaving: list[threading.Event] = []
         """For each replaced worker in this process that still runs: its end."""
-        self._dismissed = False
+        self._closed = False
         self._warned = False
         self._carrier: Carrier | None = None
         """Without one, no worker runs in this process."""
@@ -47,7 +47,7 @@ class Crew:
         self._ticket = self._pool.admit(self)
 
     def serve(self, environment: beam_runner_api_pb2.Environment) -> None:
-        """Makes this crew the one that runs `environment`."""
+        """Makes these workers the ones that run `environment`."""
         params = {TICKET: self._ticket, "fresnel_workers": str(self._settings.workers)}
         if self._settings.eager:
             params["fresnel_workers_start"] = "eager"
@@ -60,7 +60,7 @@ class Crew:
         environment.capabilities[:] = capabilities
 
     def start_worker(self, worker_id: str, address: str) -> str | None:
-        self._vacate(_place(worker_id))
+        self._end_previous(_place(worker_id))
         carrier = self._carrier
         if carrier is None:
             return self._start_apart(worker_id, address)
@@ -89,7 +89,7 @@ class Crew:
         self, worker_id: str, address: str, fall_back: Callable[[str], None]
     ) -> WorkerProcess | None:
         with self._lock:
-            if self._dismissed:
+            if self._closed:
                 return None
             self._processes[worker_id] = WorkerProcess(
                 worker_id,
@@ -101,7 +101,7 @@ class Crew:
             )
             return self._processes[worker_id]
 
-    def _vacate(self, place: tuple[str, str]) -> None:
+    def _end_previous(self, place: tuple[str, str]) -> None:
         with self._lock:
             threads = [id for id in self._threads if _place(id) == place]
             # These end by themselves, since their control streams have.
@@ -117,7 +117,7 @@ class Crew:
 
     def _start_thread(self, worker_id: str, address: str, carrier: Carrier) -> None:
         with self._lock:
-            if not self._dismissed:
+            if not self._closed:
                 harness = Harness(
                     address,
                     worker_id,
@@ -136,10 +136,10 @@ class Crew:
         if harness := self._threads.get(worker_id):
             harness.finished.wait()
 
-    def dismiss(self) -> list[str]:
+    def close(self) -> list[str]:
         """Ends whatever still runs. Returns a line for each process that had died."""
         with self._lock:
-            self._dismissed = True
+            self._closed = True
             processes = list(self._processes.values())
             ends = [*self._leaving, *(h.finished for h in self._threads.values())]
         self._pool.revoke(self._ticket)

@@ -12,7 +12,7 @@ class StreamClosed(Exception):
     """The runner has gone, or has no more use for this worker."""
 
 
-class Conveyor(Generic[Message]):
+class ClosableQueue(Generic[Message]):
     """`put` blocks while the weight that waits is `capacity` or more."""
 
     def __init__(self, capacity: float = float("inf")) -> None:

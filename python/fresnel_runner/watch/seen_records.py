@@ -19,7 +19,7 @@ _CURSOR_BYTES = 8
 
 
 @dataclass
-class Sieve:
+class SeenRecords:
     """One input's state: the bag of its hashes, and a few values kept beside it."""
 
     policy: Policy
