@@ -1,20 +1,22 @@
-"""Shows that memory stays bounded: under a budget, at a larger scale, and over time.
+"""Shows that costs stay bounded: under a budget, at a larger scale, and over time.
 
   spill     jobs far larger than a budget of 256 MiB, beside the same jobs in memory
-  scaling   time for each element at scale 10, as a ratio to that at scale 1
-  soak      what the server holds after a tenth of a long run, and at its end
+  scaling   time for each element at scale 10 over that at scale 1, and then `growth`
+  growth    four shapes of pipeline whose cost must not grow with what they have seen
+  jobs      what the server holds after 500 tiny jobs, and after 5,000
+  soak      memory and CPU in each tenth of a long stream with state and a side input
 
-The first takes a few minutes and 20 GB of disk, and the last over 20 minutes.
+`spill` takes a few minutes and 20 GB of disk. FRESNEL names the binary to measure.
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 
+import growth
+import soak
 from race import GO, command, measure
 
 from harness.server import Server, binary
@@ -23,8 +25,7 @@ BUDGET = "--memory_budget=256MiB"
 # Scale 1 is about 200 MB for each.
 LARGE_SCALES = {"go/bulk": 40, "go/hotkey": 20, "go/shuffle": 20, "go/bags": 10}
 LIMIT_SECONDS = 1800
-SOAK_JOBS = 5000
-SOAK_MINUTES = 20
+TINY_JOBS = 5000
 
 
 def per_scale(workload: str, scale: float, *flags: str) -> tuple[float, float]:
@@ -51,55 +52,49 @@ def scaling() -> None:
         print(f"{workload:14}{small:14.2f}  {large / small:.2f}x", flush=True)
 
 
-def holdings(server: Server) -> str:
-    threads, descriptors = (
-        len(os.listdir(f"/proc/{server.process.pid}/{kind}")) for kind in ("task", "fd")
-    )
-    mib = server.memory_mib("VmRSS")
-    return f"{mib:.1f} MiB, {threads} threads, {descriptors} descriptors"
-
-
-def soak() -> None:
-    flags = ["--serve_http=true", "--web_port=0"]
-    with Server(binary(), flags=flags) as server:
-        for jobs, total in (
-            (SOAK_JOBS // 10, SOAK_JOBS // 10),
-            (SOAK_JOBS - SOAK_JOBS // 10, SOAK_JOBS),
-        ):
-            words = command("go/tiny", jobs / 100, server.endpoint)
+def jobs() -> None:
+    with Server(binary(), flags=soak.WITH_DASHBOARD) as server:
+        for done, total in ((0, TINY_JOBS // 10), (TINY_JOBS // 10, TINY_JOBS)):
+            words = command("go/tiny", (total - done) / 100, server.endpoint)
             subprocess.run(words, capture_output=True, check=True)
             time.sleep(2)  # The allocator gives memory back after a moment.
-            print(f"after {total} jobs: {holdings(server)}", flush=True)
-    with Server(binary(), flags=flags) as server:
-        words = command("go/steady", SOAK_MINUTES + 1, server.endpoint)
-        quiet = subprocess.DEVNULL
-        with subprocess.Popen(words, stdout=quiet, stderr=quiet) as client:
-            start = time.monotonic()
-            for minutes in (SOAK_MINUTES // 10, SOAK_MINUTES):
-                time.sleep(start + minutes * 60 - time.monotonic())
-                if client.poll() is not None:
-                    sys.exit("The stream ended early.")
-                print(f"after {minutes} min of stream: {holdings(server)}", flush=True)
-            client.kill()
+            print(f"after {total} jobs: {soak.holdings(server)}", flush=True)
 
 
-PARTS: dict[str, Callable[[], None]] = {
-    "spill": spill,
-    "scaling": scaling,
-    "soak": soak,
-}
-
-
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", nargs="?", choices=PARTS, default="spill")
-    part = PARTS[parser.parse_args().part]
-    if shutil.which("go"):
-        part()
-    else:
+    option = parser.add_argument
+    parts = ["spill", "scaling", "growth", "jobs", "soak"]
+    option("part", nargs="?", choices=parts, default="spill")
+    shapes = list(growth.SHAPES)
+    option("--shapes", nargs="+", choices=shapes, default=shapes, help="of growth")
+    option("--scale", type=float, default=1, help="multiplies the sizes in growth")
+    option("--minutes", type=float, default=60, help="of the soak (default: 60)")
+    options = parser.parse_args()
+    if options.scale <= 0 or options.minutes <= 0:
+        parser.error("--scale and --minutes must be above 0")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    if options.part != "growth" and not shutil.which("go"):
         print("Go is not installed: leaving out the memory benchmarks.")
+        return
+    match options.part:
+        case "spill":
+            spill()
+        case "scaling":
+            scaling()
+            growth.run(options.shapes, options.scale)
+        case "growth":
+            growth.run(options.shapes, options.scale)
+        case "jobs":
+            jobs()
+        case "soak":
+            soak.run(options.minutes)
 
 
 if __name__ == "__main__":
