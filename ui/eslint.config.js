@@ -8,7 +8,7 @@ import ts from "typescript-eslint";
 const markup = "/^(dangerouslySetInnerHTML|innerHTML|outerHTML|insertAdjacentHTML)$/";
 
 export default defineConfig(
-  { ignores: ["dist", "test-results"] },
+  { ignores: ["dist", "test-results", "src/api/types.ts"] },
   {
     files: ["**/*.{ts,tsx}"],
     extends: [js.configs.recommended, ts.configs.strictTypeChecked],

@@ -5,6 +5,8 @@ import { defineConfig } from "@playwright/test";
 export default defineConfig({
   testDir: "tests",
   globalSetup: "./tests/chromium.ts",
+  // The only snapshot is the file of generated types, which the page imports.
+  snapshotPathTemplate: "src/api/{arg}{ext}",
   workers: 1,
   forbidOnly: true,
   reporter: "list",

@@ -1,7 +1,9 @@
 // How a job's state reads, and where it runs.
 
-import type { JobState, JobSummary } from "../api/types";
+import type { JobSummary } from "../api/types";
 import { Badge, type Tone } from "../widgets/Badge";
+
+type JobState = JobSummary["state"];
 
 const LOOKS: Record<JobState, [word: string, tone: Tone]> = {
   STOPPED: ["Not started", "plain"],
