@@ -10,7 +10,7 @@ SERVER_READY := $(if $(FRESNEL),,build)
 export PYTHONPATH := $(CURDIR)/tests:$(CURDIR)/python
 
 .PHONY: build serve demo test e2e python ui lint conformance oracle integration flink packaging bench
-.PHONY: venv chromium rust-linters
+.PHONY: types venv chromium rust-linters
 
 build: needs-cargo needs-cc needs-npm
 	cargo build --release --locked
@@ -28,7 +28,7 @@ test: needs-sdks rust-linters chromium lint $(SERVER_READY)
 	$(MAKE) -j2 --output-sync=target -o needs-sdks -o chromium e2e python ui
 
 e2e: needs-sdks $(PYTHON_READY) $(SERVER_READY)
-	$(PYTHON) -m pytest tests/e2e tests/conformance tests/oracle $(ARGS)
+	$(PYTHON) -m pytest tests/e2e tests/conformance tests/lint tests/oracle $(ARGS)
 
 python: $(PYTHON_READY) $(SERVER_READY)
 	$(PYTHON) -m pytest python/tests $(ARGS)
@@ -37,11 +37,16 @@ ui: chromium $(PYTHON_READY) $(SERVER_READY)
 	python=$$($(PYTHON) -c 'import sys; print(sys.executable)') && cd ui \
 		&& PYTHON=$$python npm test -- $(ARGS)
 
+# Rewrites ui/src/api/types.ts from the server's OpenAPI description.
+types: chromium $(SERVER_READY)
+	cd ui && npm run types
+
 # Go's checks share their compiled packages with the tests, which build without cgo.
 lint: needs-cc needs-go rust-linters $(PYTHON_READY) ui/node_modules
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(PYTHON) -m lint.circles src */src
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy benches examples python release tests
