@@ -8,6 +8,7 @@ mod history;
 mod job_api;
 mod listen;
 mod server;
+mod view;
 mod web;
 
 pub use flags::Flags;

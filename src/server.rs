@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Addr, System};
-use fresnel_actors::admission::Admission;
-use fresnel_actors::fn_api;
 use fresnel_actors::registry::{Close, IdleAlarm, JobRegistry};
-use fresnel_actors::runtime::{Runtime, Settings};
+use fresnel_actors::runtime::Runtime;
 use fresnel_storage::StateDir;
+use fresnel_workers::Settings;
+use fresnel_workers::admission::Admission;
+use fresnel_workers::fn_api::FnApi;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::runtime::Handle;
@@ -66,12 +67,20 @@ async fn run(flags: &Flags, io: &Handle) -> io::Result<()> {
     let settings = Settings {
         endpoint: endpoint.clone(),
         is_everywhere: addresses.iter().any(IpAddr::is_unspecified),
-        admission: Admission::of_owner_and(&flags.allow_user),
         docker_network: flags.docker_network.clone(),
-        is_observed: dashboard.is_some(),
-        state: state.clone(),
+        cores: std::thread::available_parallelism().map_or(1, usize::from),
     };
-    let runtime = Arc::new(Runtime::new(settings, governor, io.clone())?);
+    let fn_api = FnApi::new(Admission::of_owner_and(&flags.allow_user));
+    let is_observed = dashboard.is_some();
+    let runtime = Runtime::new(
+        settings,
+        fn_api,
+        governor,
+        state.clone(),
+        is_observed,
+        io.clone(),
+    );
+    let runtime = Arc::new(runtime?);
     let (bell, idle) = oneshot::channel();
     let alarm = flags
         .idle_shutdown_timeout
@@ -85,11 +94,11 @@ async fn run(flags: &Flags, io: &Handle) -> io::Result<()> {
         dashboard: dashboard.clone(),
     };
     resume(&api, state.as_ref(), flags).await;
-    let routes = api.add_to(fn_api::routes(&runtime));
+    let routes = api.add_to(runtime.api.routes());
     for listener in job_port.listeners {
         let _inside = io.enter();
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        io.spawn(fn_api::serve(listener, routes.clone(), runtime.clone()));
+        io.spawn(runtime.api.clone().serve(listener, routes.clone()));
     }
     if let Some(port) = web_port {
         let site = web::Site {
@@ -162,7 +171,7 @@ async fn stop_all(registry: &Addr<JobRegistry>, runtime: &Runtime, may_resume: b
         };
         job.stopped().await;
     }));
-    let stopped = stopped.then(|_| runtime.workers_gone());
+    let stopped = stopped.then(|_| runtime.api.workers_gone());
     if timeout(STOP_WORKERS, stopped).await.is_err() {
         tracing::warn!("some workers have not stopped");
     }

@@ -9,8 +9,8 @@ use ureq::Agent;
 
 use crate::Flags;
 use crate::flags::{Command, Question};
+use crate::view::{Job, JobSummary, span_in_words, wall_millis};
 use crate::web::Problem;
-use crate::web::view::{Job, JobSummary, span_in_words, wall_millis};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use tokio::sync::oneshot;
 
 use crate::job::{Job, JobHandle, Submission};
+use crate::messages::JobEnded;
 use crate::runtime::Runtime;
 
 /// The jobs that ended before the last so many are forgotten.
@@ -67,10 +68,6 @@ pub struct List;
 #[derive(Message)]
 #[rtype("Vec<JobHandle>")]
 pub struct Close;
-
-#[derive(Message)]
-#[rtype("()")]
-pub(crate) struct JobEnded(pub String, pub usize);
 
 impl JobRegistry {
     pub fn new(runtime: Arc<Runtime>, idle: Option<IdleAlarm>) -> Self {
@@ -135,7 +132,11 @@ impl Handler<Submit> for JobRegistry {
         if self.active() >= MAX_ACTIVE_JOBS {
             return Err(Refusal::Full);
         }
-        let job = Job::prepare(submission, self.runtime.clone(), context.address());
+        let job = Job::prepare(
+            submission,
+            self.runtime.clone(),
+            context.address().recipient(),
+        );
         self.jobs.insert(job.id().to_owned(), job.clone());
         self.reset_idle_timers(context);
         Ok(job)

@@ -1,40 +1,23 @@
 //! The threads and services that all jobs share.
 
 use std::io;
-use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use actix::{Arbiter, ArbiterHandle};
+use fresnel_coordinator::Failure;
 use fresnel_engine::segment::Governor;
-use tokio::runtime::Handle;
-use tokio_util::task::TaskTracker;
-
-use crate::admission::Admission;
-use crate::worker::Switchboard;
 use fresnel_storage::StateDir;
-
-/// The choices that the server's user has made.
-#[derive(Debug, Clone)]
-pub struct Settings {
-    /// `host:port`, where workers on this machine reach the Fn API.
-    pub endpoint: String,
-    /// Whether it listens on every interface.
-    pub is_everywhere: bool,
-    /// The network that containers join.
-    pub docker_network: String,
-    /// Whether there is a dashboard, for which stages sample their input.
-    pub is_observed: bool,
-    pub state: Option<StateDir>,
-    pub admission: Admission,
-}
+use fresnel_workers::Settings;
+use fresnel_workers::fn_api::FnApi;
+use tokio::runtime::Handle;
 
 pub struct Runtime {
-    pub(crate) settings: Settings,
-    governor: Governor,
-    pub(crate) switchboard: Switchboard,
-    /// Each waits for the last logs of a worker whose job has ended.
-    pub(crate) farewells: TaskTracker,
-    pub(crate) cores: usize,
+    pub settings: Settings,
+    pub api: FnApi,
+    pub governor: Governor,
+    pub(crate) state: Option<StateDir>,
+    /// Whether there is a dashboard, for which stages sample their input.
+    pub(crate) is_observed: bool,
     /// Runs gRPC, and the tasks that drive bundles and watch workers.
     pub(crate) io: Handle,
     /// Runs the engine's own tasks, such as grouping.
@@ -45,8 +28,15 @@ pub struct Runtime {
 
 impl Runtime {
     /// Must be called inside an actix system, which stops the arbiters when it stops.
-    pub fn new(settings: Settings, governor: Governor, io: Handle) -> io::Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    pub fn new(
+        settings: Settings,
+        api: FnApi,
+        governor: Governor,
+        state: Option<StateDir>,
+        is_observed: bool,
+        io: Handle,
+    ) -> io::Result<Self> {
+        let cores = settings.cores;
         let compute = rayon::ThreadPoolBuilder::new()
             .num_threads(cores)
             .thread_name(|index| format!("compute-{index}"))
@@ -57,9 +47,9 @@ impl Runtime {
         Ok(Self {
             settings,
             governor,
-            switchboard: Switchboard::default(),
-            farewells: TaskTracker::new(),
-            cores,
+            api,
+            state,
+            is_observed,
             io,
             compute,
             // Actors work for each bundle, and waking a second thread costs more than most turns.
@@ -70,32 +60,19 @@ impl Runtime {
         })
     }
 
-    pub fn endpoint(&self) -> &str {
-        &self.settings.endpoint
-    }
-
-    pub fn admission(&self) -> &Admission {
-        &self.settings.admission
-    }
-
-    pub fn governor(&self) -> &Governor {
-        &self.governor
-    }
-
-    /// Ends once the workers of the jobs that have ended have all hung up.
-    pub async fn workers_gone(&self) {
-        self.farewells.close();
-        self.farewells.wait().await;
-    }
-
-    /// Does work that waits for the disk, away from the actors.
-    pub(crate) fn blocking<T, F>(&self, work: F) -> impl Future<Output = io::Result<T>> + use<T, F>
-    where
-        T: Send + 'static,
-        F: FnOnce() -> io::Result<T> + Send + 'static,
-    {
-        let done = self.io.spawn_blocking(work);
-        async { done.await? }
+    /// Does work on the state folder, away from the actors.
+    pub(crate) async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let done = async { self.io.spawn_blocking(work).await? };
+        done.await.map_err(|error| {
+            let folder = String::from_iter(self.state.iter().map(|s| s.path().to_string_lossy()));
+            Failure::new(
+                &[],
+                format!("The job's state in {folder} cannot be used: {error}."),
+            )
+        })
     }
 
     /// Each call gives the next arbiter in turn.

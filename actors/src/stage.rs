@@ -1,85 +1,67 @@
-//! The actor around one stage's state machine. It speaks only when spoken to: each [`Turn`] gets
-//! exactly one [`Report`], which is how the ElementManager knows that a job is quiet.
+//! The actor around one stage's state machine. It speaks only when spoken to.
 
 use std::sync::Arc;
 
 use actix::prelude::*;
+use fresnel_coordinator::observation::Inspection;
+use fresnel_coordinator::{Event, Input, PANICKED, PanicGuard, Topology, Turn};
 use fresnel_engine::Result;
-use fresnel_engine::batch::Batch;
 use fresnel_engine::sample::Sampler;
 use fresnel_engine::snapshot::Snapshot;
-use fresnel_engine::stage::{self as engine, Outcome, Port, Signal, Split};
-use fresnel_engine::stage::{Inventory, StageId, Status, Work, WorkId};
-use fresnel_engine::time::{EventTime, Now};
+use fresnel_engine::stage::{self as engine, Inventory, Port, StageId};
 use tokio::sync::oneshot;
 
-use crate::job::JobContext;
-use crate::manager::{Commit, ElementManager, Lifeline, Report, Started};
-use crate::observation::Inspection;
-
-pub(crate) enum Input {
-    Batches(Port, Vec<Batch>),
-    Watermark(Port, EventTime),
-    Outcome(WorkId, Outcome),
-    Split(WorkId, Split),
-    /// With whether it failed, and was not just thrown away.
-    Abort(WorkId, bool),
-    Signal(Signal),
-}
+use crate::messages::{ManagerEvent, guard};
+use crate::runtime::Runtime;
 
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Turn {
-    pub inputs: Vec<Input>,
-    pub now: Now,
-    /// Leave to start one piece of work, under this id.
-    pub grant: Option<WorkId>,
-}
+pub struct TakeTurn(pub Turn);
 
 /// Is no turn, and changes nothing.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Inspect(pub oneshot::Sender<Inspection>);
+pub struct Inspect(pub oneshot::Sender<Inspection>);
 
 /// Is no turn. The snapshot has all the turns that were sent before it.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Save(pub oneshot::Sender<Result<Snapshot>>);
+pub struct Save(pub oneshot::Sender<Result<Snapshot>>);
 
-pub(crate) struct Stage {
-    id: StageId,
-    job: Arc<JobContext>,
-    machine: Box<dyn engine::Stage>,
+pub struct Stage {
+    topology: Arc<Topology>,
+    runtime: Arc<Runtime>,
+    /// Absent while another thread has it, and after a panic there.
+    machine: Option<Box<dyn engine::Stage>>,
     sampler: Arc<Sampler>,
     /// Kept until the next turn.
     inventory: Option<Inventory>,
-    lifeline: Lifeline,
+    manager: Recipient<ManagerEvent>,
+    guard: PanicGuard,
 }
 
 impl Stage {
     pub fn start_for(
         id: StageId,
-        job: &Arc<JobContext>,
         machine: Box<dyn engine::Stage>,
-        manager: Addr<ElementManager>,
+        topology: &Arc<Topology>,
+        runtime: &Arc<Runtime>,
+        manager: Recipient<ManagerEvent>,
     ) -> Addr<Self> {
-        let planned = &job.plan.stages[id.0];
         let stage = Self {
-            id,
-            job: job.clone(),
-            machine,
+            topology: topology.clone(),
+            runtime: runtime.clone(),
+            machine: Some(machine),
             sampler: Arc::default(),
             inventory: None,
-            lifeline: Lifeline {
-                manager,
-                step: Some(planned.name.clone()),
-            },
+            guard: guard(Some(&topology.stages[id.0].name), manager.clone()),
+            manager,
         };
-        Self::start_in_arbiter(job.runtime.arbiter(), |_| stage)
+        Self::start_in_arbiter(runtime.arbiter(), |_| stage)
     }
 
     fn sample(&mut self, turn: &Turn) {
-        let format = &self.job.plan.stages[self.id.0].spec.format;
+        let format = &self.topology.stages[turn.stage.0].spec.format;
         for input in &turn.inputs {
             if let Input::Batches(Port::Main, batches) = input
                 && self.sampler.is_due(turn.now.wall)
@@ -89,32 +71,24 @@ impl Stage {
         }
     }
 
-    fn take_turn(
+    /// For work that may spill, read back or compact. This stage's mailbox waits, and the other
+    /// actors on its thread go on.
+    fn off_thread(
         &mut self,
-        Turn { inputs, now, grant }: Turn,
-    ) -> Result<(Status, Option<Started>)> {
-        let machine = &mut self.machine;
-        for input in inputs {
-            match input {
-                Input::Batches(port, batches) => machine.handle_batches(port, batches, now)?,
-                Input::Watermark(port, time) => machine.handle_watermark(port, time, now)?,
-                Input::Outcome(id, outcome) => machine.handle_outcome(id, outcome, now)?,
-                Input::Split(id, split) => machine.handle_split(id, split, now)?,
-                Input::Abort(id, has_failed) => machine.handle_abort(id, has_failed)?,
-                Input::Signal(signal) => machine.handle_signal(signal),
-            }
-        }
-        let status = machine.poll_status(now)?;
-        let Some(id) = grant.filter(|_| status.ready) else {
-            return Ok((status, None));
+        work: impl FnOnce(&mut dyn engine::Stage) + Send + 'static,
+        context: &mut Context<Self>,
+    ) {
+        let Some(mut machine) = self.machine.take() else {
+            return;
         };
-        let started = match machine.poll_work(id, now)? {
-            Some(Work::Task(task)) if task.is_small() => Some(Started::Done(Commit::of_task(
-                id, task, self.id, &self.job,
-            )?)),
-            work => work.map(Started::Work),
-        };
-        Ok((self.machine.poll_status(now)?, started))
+        let lent = self.runtime.io.spawn_blocking(|| {
+            work(&mut *machine);
+            machine
+        });
+        context.wait(lent.into_actor(self).map(|back, stage, _| match back {
+            Ok(machine) => stage.machine = Some(machine),
+            Err(_) => stage.guard.fail(PANICKED),
+        }));
     }
 }
 
@@ -122,28 +96,36 @@ impl Actor for Stage {
     type Context = Context<Self>;
 }
 
-impl Handler<Turn> for Stage {
+impl Handler<TakeTurn> for Stage {
     type Result = ();
 
-    fn handle(&mut self, turn: Turn, _: &mut Context<Self>) {
-        if self.job.runtime.settings.is_observed {
+    fn handle(&mut self, TakeTurn(turn): TakeTurn, context: &mut Context<Self>) {
+        if self.runtime.is_observed {
             self.sample(&turn);
         }
         self.inventory = None;
-        let report = Report {
-            stage: self.id,
-            grant: turn.grant,
-            result: self.take_turn(turn),
+        let (topology, governor) = (self.topology.clone(), &self.runtime.governor);
+        let is_side = |input: &Input| matches!(input, Input::Batches(Port::Side(_), _));
+        let may_touch_disk = governor.is_nearly_full()
+            || topology.store.usage().spilled > 0
+            || turn.inputs.iter().any(is_side);
+        let manager = self.manager.clone();
+        let work = move |machine: &mut dyn engine::Stage| {
+            let report = turn.apply(machine, &topology);
+            manager.do_send(ManagerEvent::Plain(Event::Reported(report)));
         };
-        self.lifeline.manager.do_send(report);
+        match &mut self.machine {
+            Some(machine) if !may_touch_disk => work(&mut **machine),
+            _ => self.off_thread(work, context),
+        }
     }
 }
 
 impl Handler<Save> for Stage {
     type Result = ();
 
-    fn handle(&mut self, Save(reply): Save, _: &mut Context<Self>) {
-        reply.send(self.machine.save()).ok();
+    fn handle(&mut self, Save(reply): Save, context: &mut Context<Self>) {
+        self.off_thread(|machine| drop(reply.send(machine.save())), context);
     }
 }
 
@@ -151,11 +133,11 @@ impl Handler<Inspect> for Stage {
     type Result = ();
 
     fn handle(&mut self, Inspect(reply): Inspect, _: &mut Context<Self>) {
-        let inventory = self
-            .inventory
-            .get_or_insert_with(|| self.machine.inventory());
+        if self.inventory.is_none() {
+            self.inventory = self.machine.as_ref().map(|machine| machine.inventory());
+        }
         let inspection = Inspection {
-            inventory: inventory.clone(),
+            inventory: self.inventory.clone().unwrap_or_default(),
             sampler: self.sampler.clone(),
         };
         reply.send(inspection).ok();

@@ -26,5 +26,6 @@ pub mod windowing;
 
 mod error;
 mod partition;
+mod port;
 
 pub use error::{Error, Result};

@@ -9,10 +9,10 @@ use crate::batch::{Batch, Layout, Origin};
 use crate::encoding::ElementFormat;
 use crate::large_group::LargeGroup;
 use crate::partition::partition;
+use crate::port::{Port, StageId};
 use crate::segment::SegmentStore;
 use crate::shard::ShardSet;
-use crate::stage::{Port, StageId};
-use crate::strict::Dice;
+use crate::strict::Choices;
 use crate::{Error, Result};
 
 /// One input of one stage.
@@ -50,10 +50,11 @@ pub struct OutputWriter {
     ordered_by: ShardSet,
     large_groups: Option<Arc<Vec<LargeGroup>>>,
     origin: Option<Arc<Origin>>,
+    is_final: bool,
     bytes: usize,
     elements: usize,
     /// In strict mode.
-    dice: Option<Dice>,
+    choices: Option<Choices>,
 }
 
 impl OutputWriter {
@@ -66,15 +67,16 @@ impl OutputWriter {
             ordered_by: ShardSet::default(),
             large_groups: None,
             origin: None,
+            is_final: false,
             bytes: 0,
             elements: 0,
-            dice: None,
+            choices: None,
         }
     }
 
-    /// Reorders each chunk, if there are dice.
-    pub fn shuffling(self, dice: Option<Dice>) -> Self {
-        Self { dice, ..self }
+    /// Reorders each chunk, if there are choices to make.
+    pub fn shuffling(self, choices: Option<Choices>) -> Self {
+        Self { choices, ..self }
     }
 
     /// Takes a chunk of whole elements. Consumers that want the same layout share one copy.
@@ -86,8 +88,8 @@ impl OutputWriter {
         if chunk.is_empty() {
             return Ok(());
         }
-        if let Some(dice) = &mut self.dice {
-            chunk = dice.shuffle(&chunk, &route.format)?.into();
+        if let Some(choices) = &mut self.choices {
+            chunk = choices.shuffle(&chunk, &route.format)?.into();
         }
         self.bytes += chunk.len();
         let mut layouts: Vec<Layout> = Vec::new();
@@ -133,8 +135,9 @@ impl OutputWriter {
     }
 
     /// Marks what is written next as made from this pane.
-    pub fn trace(&mut self, origin: Option<Arc<Origin>>) {
-        self.origin = origin;
+    /// `is_final` says that no more can come of it later, as it can of a stateful step.
+    pub fn trace(&mut self, origin: Option<Arc<Origin>>, is_final: bool) {
+        (self.origin, self.is_final) = (origin, is_final);
     }
 
     pub fn bytes_written(&self) -> usize {
@@ -151,7 +154,8 @@ impl OutputWriter {
         let consumers = self.routes.iter().flat_map(|route| &route.consumers);
         let mut deliveries = Vec::new();
         for (consumer, mut batches) in consumers.zip(self.batches.into_iter().flatten()) {
-            if batches.is_empty() && consumer.needs_origin && self.origin.is_some() {
+            if batches.is_empty() && consumer.needs_origin && self.origin.is_some() && self.is_final
+            {
                 batches.push(Batch {
                     origin: self.origin.clone(),
                     ..Batch::new(self.store.seal(Vec::new())?)

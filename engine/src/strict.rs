@@ -4,10 +4,10 @@ use crate::Result;
 use crate::encoding::ElementFormat;
 
 #[derive(Debug, Clone)]
-pub struct Dice(fastrand::Rng);
+pub struct Choices(fastrand::Rng);
 
-impl Dice {
-    /// Each `purpose` gets throws of its own, which no other's number of throws can change.
+impl Choices {
+    /// Each `purpose` gets a sequence of its own, which no other can change.
     pub fn new(seed: u64, purpose: &str) -> Self {
         let seed = xxhash_rust::xxh3::xxh3_64_with_seed(purpose.as_bytes(), seed);
         Self(fastrand::Rng::with_seed(seed))
@@ -68,7 +68,7 @@ mod tests {
             write::varint(&mut chunk, value);
         }
         let values = |seed| {
-            let shuffled = Dice::new(seed, "").shuffle(&chunk, &format).unwrap();
+            let shuffled = Choices::new(seed, "").shuffle(&chunk, &format).unwrap();
             let mut values = Vec::new();
             let scanned = format.scan(&shuffled, |_, element| {
                 values.push(element.payload[0]);

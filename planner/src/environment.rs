@@ -8,23 +8,12 @@ use fresnel_proto::urn::environment::{ANYOF, DOCKER, EXTERNAL, PROCESS};
 
 use crate::Result;
 use crate::error::{decode, refuse};
+use crate::sdk::Sdk;
 
 /// Real pipelines nest alternatives two deep at most.
 const MAX_ANYOF_DEPTH: usize = 16;
 
 const SHA256_OF_NOTHING: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EnvironmentId(pub usize);
-
-/// The SDKs differ in ways that no capability declares.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sdk {
-    Python,
-    Java,
-    Go,
-    Other,
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Launch {
@@ -60,7 +49,7 @@ impl Environment {
         };
         Ok(Self {
             launch,
-            sdk: sdk_of(&proto.capabilities),
+            sdk: Sdk::of(&proto.capabilities),
             capabilities: proto.capabilities.clone(),
             dependencies: proto.dependencies.clone(),
         })
@@ -101,18 +90,6 @@ impl Environment {
         };
         let mut binaries = self.dependencies.iter().filter(|d| d.role_urn == GO_WORKER);
         matches!(self.launch, Launch::External(_)) && binaries.any(is_empty)
-    }
-}
-
-pub(crate) fn sdk_of(capabilities: &[String]) -> Sdk {
-    let base = capabilities
-        .iter()
-        .find_map(|c| c.strip_prefix("beam:version:sdk_base:"));
-    match base.unwrap_or_default() {
-        base if base.starts_with("go:") => Sdk::Go,
-        base if base.contains("python") => Sdk::Python,
-        base if base.contains("java") => Sdk::Java,
-        _ => Sdk::Other,
     }
 }
 

@@ -1,5 +1,7 @@
 //! A pipeline proto in, a [`Plan`] of stages out. Each pass is a pure function in a file of its own.
 
+pub mod options;
+
 mod coder_description;
 mod coders;
 mod descriptor;
@@ -11,6 +13,7 @@ mod outline;
 mod passes;
 mod plan;
 mod questions;
+mod sdk;
 mod side_inputs;
 mod stages;
 mod state_values;
@@ -18,11 +21,13 @@ mod strategy;
 mod update;
 mod value_type;
 
-pub use environment::{Environment, EnvironmentId, Launch, Sdk};
+pub use environment::{Environment, Launch};
 pub use error::{PlanError, Result};
+pub use fresnel_coordinator::EnvironmentId;
 pub use identity::{Identity, Role, StageKey};
 pub use outline::{Outline, StageOutline, TransformOutline};
 pub use plan::{Plan, PlannedStage, Program};
+pub use sdk::{Quirk, Sdk};
 pub use update::Update;
 
 use fresnel_proto::pipeline::Pipeline;

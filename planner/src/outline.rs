@@ -9,7 +9,6 @@ use fresnel_proto::pipeline::{PTransform, ParDoPayload, Pipeline};
 use fresnel_proto::urn::transform::PARDO;
 use prost::Message;
 
-use crate::environment::sdk_of;
 use crate::{Plan, Result, Sdk, passes};
 
 #[derive(Debug, Default)]
@@ -80,7 +79,7 @@ impl Outline {
             .components
             .iter()
             .flat_map(|c| c.environments.values());
-        let sdks: BTreeSet<Sdk> = environments.map(|e| sdk_of(&e.capabilities)).collect();
+        let sdks: BTreeSet<Sdk> = environments.map(|e| Sdk::of(&e.capabilities)).collect();
         Ok(Self {
             transforms: transforms(pipeline),
             sdks: sdks.into_iter().collect(),

@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
+use fresnel_coordinator::{Node, Settings, Topology};
 use fresnel_engine::encoding::ValueType;
 use fresnel_engine::output::Route;
+use fresnel_engine::segment::SegmentStore;
 use fresnel_engine::stage::{Kind, Purpose, StageSpec};
 use fresnel_proto::fn_api::{ProcessBundleDescriptor, RemoteGrpcPort};
 use fresnel_proto::pipeline::ApiServiceDescriptor;
@@ -29,6 +31,24 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// What the coordinator needs of it.
+    pub fn topology(&self, settings: Settings, store: SegmentStore) -> Topology {
+        let node = |stage: &PlannedStage| Node {
+            name: stage.name.clone(),
+            steps: stage.steps.clone(),
+            spec: stage.spec.clone(),
+            routes: stage.routes.clone(),
+            environment: stage.environment(),
+            has_lookups: stage.programs.iter().any(|program| program.has_lookups),
+        };
+        Topology {
+            stages: self.stages.iter().map(node).collect(),
+            clock_script: self.clock_script.clone(),
+            settings,
+            store,
+        }
+    }
+
     pub fn has_unbounded_source(&self) -> bool {
         self.stages.iter().any(PlannedStage::is_unbounded_source)
     }
@@ -58,16 +78,12 @@ impl PlannedStage {
         Some(self.program(Purpose::Process)?.environment)
     }
 
-    /// For each timer family, without the prefix that Python and Java give it.
     pub fn timer_names(&self) -> Vec<String> {
         let Kind::Stateful(spec) = &self.spec.kind else {
             return Vec::new();
         };
-        let own = |name: &String| {
-            let bare = name.strip_prefix("ts-").or(name.strip_prefix("tfs-"));
-            bare.unwrap_or(name).to_owned()
-        };
-        spec.family_names.iter().map(own).collect()
+        let names = (0..spec.families.len()).map(|family| spec.timer_name(family));
+        names.map(str::to_owned).collect()
     }
 
     pub fn is_unbounded_source(&self) -> bool {

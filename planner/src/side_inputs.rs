@@ -18,7 +18,7 @@ use fresnel_proto::urn::transform::*;
 use crate::descriptor::Wire;
 use crate::graph::{Graph, Step};
 use crate::strategy::{self, Setting};
-use crate::{Result, Sdk};
+use crate::{Quirk, Result};
 
 #[derive(Default)]
 pub struct SideInputs {
@@ -56,10 +56,18 @@ impl SideInputs {
         if sides.is_empty() {
             return Ok(all);
         }
+        let mut by_timestamp = HashSet::new();
+        for id in &sides {
+            let (format, setting) = (Wire::of(graph, id)?.format, setting(graph, id)?);
+            if spec(graph, id, format, setting, &[])?.ungrouped == Some(Refresh::ByTimestamp) {
+                by_timestamp.insert(id.clone());
+            }
+        }
         let tracer = Tracer::new(graph);
-        let traced = sides
-            .into_iter()
-            .map(|id| Ok((tracer.sources(&id)?, tracer.is_pane(&id), id)));
+        let traced = sides.into_iter().map(|id| {
+            let sources = tracer.sources(&id, by_timestamp.contains(&id))?;
+            Ok((sources, tracer.is_pane(&id), id))
+        });
         for (sources, is_pane, id) in traced.collect::<Result<Vec<_>>>()? {
             let mut groupings = Vec::new();
             for index in &sources.groupings {
@@ -129,9 +137,9 @@ fn spec(
     let trigger = strategy::trigger(strategy.trigger.as_ref());
     let is_global = format.window == WindowCoder::Global;
     let accumulating = strategy.accumulation_mode() == Accumulating;
-    // Python reads the discarded panes of a finite window as parts of one whole, and so does
-    // anyone whose input is bounded. Everywhere else a pane is its key's new value.
-    let panes_are_parts = !setting.unbounded || setting.sdk == Sdk::Python && !is_global;
+    // The panes of bounded input are parts of one whole. Otherwise a pane is its key's new value.
+    let panes_are_parts =
+        !setting.unbounded || setting.sdk.has(Quirk::AddsUpDiscardedPanes) && !is_global;
     let ready_early =
         setting.unbounded && !trigger.waits_for_watermark() && (accumulating || !panes_are_parts);
     let is_latest_only = ready_early && !accumulating;
@@ -195,7 +203,9 @@ impl<'g> Tracer<'g> {
         ))
     }
 
-    fn sources(&self, side: &str) -> Result<Sources> {
+    /// A stateful step may emit only what is new in a pane, so its rows are better added up. They
+    /// are traced only where they would otherwise replace those of other keys.
+    fn sources(&self, side: &str, is_through_state: bool) -> Result<Sources> {
         let (mut sources, mut to_visit) = (Sources::default(), vec![side]);
         let fires_always = self.trigger(side)? == Trigger::Always;
         while let Some(&index) = to_visit.pop().map(|id| &self.makers[id]) {
@@ -208,9 +218,14 @@ impl<'g> Tracer<'g> {
                 && (fires_always || self.trigger(step.main_input()?)? != Trigger::Always)
             {
                 sources.groupings.insert(index);
-            } else if step.environment.is_none() || step.is_stateful() || is_source {
+            } else if step.environment.is_none()
+                || step.is_stateful() && !is_through_state
+                || is_source
+            {
                 sources.has_ungrouped = true;
             } else if sources.between.insert(index) {
+                // What its timers emit comes of no pane.
+                sources.has_ungrouped |= step.is_stateful();
                 to_visit.extend(step.main_inputs().map(|(_, id)| &id[..]));
             }
         }

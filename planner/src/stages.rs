@@ -25,7 +25,7 @@ use crate::passes::fusion::Fused;
 use crate::passes::watch;
 use crate::side_inputs::SideInputs;
 use crate::strategy::{self, Setting};
-use crate::{Options, Plan, PlannedStage, Program, Result, Sdk, questions, value_type};
+use crate::{Options, Plan, PlannedStage, Program, Quirk, Result, Sdk, questions, value_type};
 
 struct Builder<'p> {
     graph: Graph<'p>,
@@ -239,16 +239,20 @@ impl Builder<'_> {
         ) {
             _ if self.options.no_paging => LargeGroups::Inline,
             (Some(_), Kind::Ordinary, Port::Main) if self.options.page_all => LargeGroups::AllPaged,
-            (Some(Sdk::Go | Sdk::Java), Kind::Ordinary, Port::Main) => LargeGroups::Paged,
+            (Some(sdk), Kind::Ordinary, Port::Main) if sdk.has(Quirk::ReadsPagedGroupsAlike) => {
+                LargeGroups::Paged
+            }
             (Some(_), Kind::Ordinary, Port::Main) => LargeGroups::PagedToFit,
             _ => LargeGroups::Inline,
         }
     }
 
     fn stateful(&mut self, step: &Step, pardo: &ParDoPayload) -> Result<StatefulSpec> {
-        let sdk = step.environment.map(|id| self.graph.environments[id.0].sdk);
+        let sdk = step
+            .environment
+            .map_or(Sdk::Other, |id| self.graph.environments[id.0].sdk);
         let mut state = StateSpec {
-            bare_list_values: sdk == Some(Sdk::Go),
+            bare_list_values: sdk.has(Quirk::WritesBareListValues),
             ..StateSpec::default()
         };
         for (id, spec) in &pardo.state_specs {
@@ -257,8 +261,8 @@ impl Builder<'_> {
                 Some(Spec::MapSpec(spec)) => &spec.value_coder_id,
                 _ => continue,
             };
-            state.uncached |=
-                sdk == Some(Sdk::Java) && matches!(spec.spec, Some(Spec::MultimapSpec(_)));
+            state.uncached |= sdk.has(Quirk::MiscachesMultimaps)
+                && matches!(spec.spec, Some(Spec::MultimapSpec(_)));
             if let Some(shape) = crate::state_values::shape(&mut self.graph.coders, value)? {
                 state.multimap_values.insert(id.clone(), shape);
             }
@@ -279,7 +283,7 @@ impl Builder<'_> {
             expiration_family: family_ids.position(|id| !id.is_empty() && id == expiration),
             lateness: strategy::lateness(self.graph.strategy(step.main_input()?)?),
             time_sorted: pardo.requires_time_sorted_input,
-            timers_fire_on_reaching: sdk == Some(Sdk::Python),
+            timers_fire_on_reaching: sdk.has(Quirk::FiresTimersOnReaching),
         })
     }
 

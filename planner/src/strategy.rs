@@ -12,7 +12,7 @@ use fresnel_proto::pipeline::{on_time_behavior, output_time};
 use fresnel_proto::urn::window_fn;
 
 use crate::error::refuse;
-use crate::{Options, Result, Sdk};
+use crate::{Options, Quirk, Result, Sdk};
 
 /// The decoder of the proto limits how deep this recursion goes.
 pub fn trigger(proto: Option<&pipeline::Trigger>) -> Trigger {
@@ -114,9 +114,7 @@ pub fn windowing(
     if bounded && !setting.options.streaming && !trigger.uses_processing_time() {
         trigger = Trigger::Default;
     }
-    // Python has no setting for empty panes and always declares them. Its own runners emit one
-    // only when the trigger fires at the end of the window.
-    let is_python = setting.sdk == Sdk::Python;
+    let declares_blindly = setting.sdk.has(Quirk::AlwaysDeclaresEmptyPanes);
     Ok(Windowing {
         merging: merging(strategy, window),
         // The bundles of a bounded input are the runner's accident, so no result should hang on them.
@@ -124,8 +122,9 @@ pub fn windowing(
             true => Evaluation::PerElement,
             false => Evaluation::PerBatch,
         },
-        // Go does not warn of a trigger that finishes, and its users expect a clock to lose nothing.
-        outlives_trigger: bounded || setting.sdk == Sdk::Go && trigger.uses_processing_time(),
+        outlives_trigger: bounded
+            || setting.sdk.has(Quirk::ExpectsClockTriggersToRepeat)
+                && trigger.uses_processing_time(),
         // A script waits for quiet before each step, so no slow stage decides anything.
         keeps_panes_early: trigger.is_synchronized() && !setting.is_scripted,
         trigger,
@@ -134,10 +133,10 @@ pub fn windowing(
         timestamps: timestamps(strategy),
         empty_on_time_pane: match strategy.on_time_behavior() {
             on_time_behavior::Enum::FireIfNonempty => EmptyOnTimePane::Never,
-            _ if is_python => EmptyOnTimePane::IfTriggered,
+            _ if declares_blindly => EmptyOnTimePane::IfTriggered,
             _ => EmptyOnTimePane::Always,
         },
         empty_last_pane: strategy.closing_behavior() == closing_behavior::Enum::EmitAlways
-            && !is_python,
+            && !declares_blindly,
     })
 }

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
-use fresnel_actors::admission::Allowed;
-use fresnel_actors::remote::Remote;
 use fresnel_engine::segment::Governor;
+use fresnel_remote::Remote;
 use fresnel_storage::StateDir;
+use fresnel_workers::admission::Allowed;
 
 const EXAMPLES: &str = "\
 Examples:

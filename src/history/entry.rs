@@ -3,43 +3,15 @@
 use std::sync::Arc;
 
 use fresnel_actors::job::{Gone, JobHandle, Log, Transition};
-use fresnel_actors::metrics::Totals;
-use fresnel_actors::observation::Observation;
+use fresnel_coordinator::observation::Observation;
 use fresnel_engine::stage::StageId;
 use fresnel_proto::job_api::MetricResults;
+use fresnel_storage::history::{Part, Rendered};
+use fresnel_workers::metrics::Totals;
 use prost::Message;
 use serde_json::to_vec;
 
-use crate::web::view::{Graph, Job, JobSummary, Logs, Metric, StageDetail, Watermarks};
-
-#[derive(Debug, Clone, Copy)]
-pub enum Part {
-    Summary,
-    Job,
-    Graph,
-    Watermarks,
-    Stage(usize),
-    Metrics,
-    Logs,
-    Results,
-}
-
-impl Part {
-    /// As it is stored.
-    pub(super) fn name(self) -> String {
-        let name = match self {
-            Self::Summary => "summary",
-            Self::Job => "job",
-            Self::Graph => "graph",
-            Self::Watermarks => "watermarks",
-            Self::Stage(index) => return format!("stages/{index}"),
-            Self::Metrics => "metrics",
-            Self::Logs => "logs",
-            Self::Results => "results",
-        };
-        name.to_owned()
-    }
-}
+use crate::view::{Graph, Job, Logs, Metric, StageDetail, Watermarks};
 
 /// Cheap to take. The work is in rendering it.
 pub struct Entry {
@@ -49,11 +21,6 @@ pub struct Entry {
     totals: Totals,
     results: MetricResults,
     logs: (Vec<Arc<Log>>, u64),
-}
-
-pub struct Rendered {
-    pub summary: JobSummary,
-    pub parts: Vec<(Part, Vec<u8>)>,
 }
 
 impl Entry {
@@ -70,7 +37,7 @@ impl Entry {
 
     pub fn render(&self) -> serde_json::Result<Rendered> {
         let (outline, seen, totals) = (self.job.outline(), &self.observation, &self.totals);
-        let mut rendered = Rendered::of(Job::new(&self.job, &self.latest, seen, totals))?;
+        let mut rendered = state_parts(Job::new(&self.job, &self.latest, seen, totals))?;
         rendered.parts.extend([
             (Part::Graph, to_vec(&Graph::new(outline))?),
             (Part::Watermarks, to_vec(&Watermarks::new(seen))?),
@@ -86,15 +53,18 @@ impl Entry {
     }
 }
 
-impl Rendered {
-    /// The parts that have the job's state in them.
-    pub fn of(job: Job) -> serde_json::Result<Self> {
-        Ok(Self {
-            parts: vec![
-                (Part::Summary, to_vec(&job.summary)?),
-                (Part::Job, to_vec(&job)?),
-            ],
-            summary: job.summary,
-        })
-    }
+/// The parts that have the job's state in them.
+fn state_parts(job: Job) -> serde_json::Result<Rendered> {
+    Ok(Rendered {
+        parts: vec![
+            (Part::Summary, to_vec(&job.summary)?),
+            (Part::Job, to_vec(&job)?),
+        ],
+        id: job.summary.id,
+        ended: job.summary.ended,
+    })
+}
+
+pub fn cut_off(json: &[u8]) -> Option<Rendered> {
+    state_parts(serde_json::from_slice::<Job>(json).ok()?.cut_off()).ok()
 }

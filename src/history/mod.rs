@@ -1,6 +1,5 @@
 //! Job history: what the dashboard showed of each job, kept in the state folder for after a restart.
 
-mod database;
 mod entry;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -14,10 +13,10 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::TaskTracker;
 
-use self::database::{Database, Error};
 use self::entry::Entry;
-pub use self::entry::Part;
-use crate::web::view::{Job, JobSummary};
+use crate::view::{Job, JobSummary};
+pub use fresnel_storage::history::Part;
+use fresnel_storage::history::{Database, Error};
 
 /// Most jobs have ended by the first, and so are written once.
 const FIRST_WRITE: Duration = Duration::from_secs(1);
@@ -50,7 +49,9 @@ impl History {
         let (state, database) = (self.state.clone()?, self.database.clone());
         let done = self.io.spawn_blocking(move || {
             let mut slot = database.lock().unwrap_or_else(PoisonError::into_inner);
-            let opened = slot.take().map_or_else(|| Database::open(&state), Ok);
+            let opened = slot
+                .take()
+                .map_or_else(|| Database::open(&state, entry::cut_off), Ok);
             let result = opened.and_then(|database| work(slot.insert(database)));
             let folder = state.path().display();
             let warn = |error| tracing::warn!("the history in {folder} cannot be used: {error}");

@@ -11,14 +11,14 @@ use std::time::Duration;
 
 use actix::Addr;
 use fresnel_actors::job::{Entry, JobHandle, JobState, Submission, Transition};
-use fresnel_actors::options;
 use fresnel_actors::registry::{Find, JobRegistry, List, MAX_FINISHED_JOBS, Refusal, Submit};
-use fresnel_actors::remote::Remote;
+use fresnel_planner::options;
 use fresnel_proto::MAX_MESSAGE_BYTES;
 use fresnel_proto::job_api::artifact_staging_service_server::ArtifactStagingServiceServer;
 use fresnel_proto::job_api::job_service_server::{JobService, JobServiceServer};
 use fresnel_proto::job_api::{self as api, JobInfo, JobMessagesResponse, JobStateEvent};
 use fresnel_proto::pipeline::{ApiServiceDescriptor, Pipeline};
+use fresnel_remote::Remote;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::{self, BoxStream};

@@ -4,7 +4,6 @@
 
 use std::path::{Path, PathBuf};
 
-use fresnel_actors::admission::Peer;
 use fresnel_actors::job::Destination;
 use fresnel_planner::{Environment, EnvironmentId};
 use fresnel_proto::job_api::artifact_request_wrapper::Request as Ask;
@@ -15,6 +14,7 @@ use fresnel_proto::job_api::{GetArtifactRequest, ResolveArtifactsRequest};
 use fresnel_proto::pipeline::{ArtifactFilePayload, ArtifactInformation, EmbeddedFilePayload};
 use fresnel_proto::urn::artifact::{EMBEDDED, FILE};
 use fresnel_storage::artifacts::{Artifact, Artifacts, Content};
+use fresnel_workers::admission::Peer;
 use futures_util::{StreamExt, future};
 use prost::Message;
 use tokio::io::AsyncWriteExt;

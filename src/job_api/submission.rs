@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use fresnel_actors::job::{Destination, JobState, Predecessor, Submission, abridge};
-use fresnel_actors::options::JobOptions;
 use fresnel_actors::registry::List;
-use fresnel_actors::remote::Remote;
+use fresnel_planner::options::JobOptions;
 use fresnel_planner::{Options, Outline, Plan, Update};
 use fresnel_proto::job_api::PrepareJobRequest;
 use fresnel_proto::pipeline::Pipeline;
+use fresnel_remote::Remote;
 use fresnel_storage::{JobFolder, Record};
 use prost::Message;
 use tonic::Status;

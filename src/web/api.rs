@@ -12,9 +12,9 @@ use futures_util::stream;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, OpenApi};
 
-use super::view::{Graph, Job, JobSummary, Logs, Metric, Server, StageDetail, Watermarks};
 use super::{Problem, Site};
 use crate::history::Part;
+use crate::view::{Graph, Job, JobSummary, Logs, Metric, Server, StageDetail, Watermarks};
 
 const EVENT_INTERVAL: Duration = Duration::from_secs(1);
 

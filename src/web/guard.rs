@@ -11,7 +11,7 @@ use actix_web::http::uri::Authority;
 use actix_web::middleware::Next;
 use actix_web::rt::net::TcpStream;
 use actix_web::{Error, web};
-use fresnel_actors::admission::{Peer, REFUSAL};
+use fresnel_workers::admission::{Peer, REFUSAL};
 
 use super::{Problem, Site};
 
@@ -29,7 +29,7 @@ pub async fn admit(
     next: Next<impl MessageBody>,
 ) -> Result<ServiceResponse<impl MessageBody>, Error> {
     let peer = request.conn_data::<Peer>();
-    if !peer.is_some_and(|peer| site.runtime.admission().admits(peer)) {
+    if !peer.is_some_and(|peer| site.runtime.api.admission.admits(peer)) {
         return Err(Problem::new(StatusCode::FORBIDDEN, REFUSAL).into());
     }
     let header = |name| Some(request.headers().get(name)?.to_str().unwrap_or_default());

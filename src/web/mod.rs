@@ -5,7 +5,6 @@ mod guard;
 mod pages;
 mod problem;
 mod prometheus;
-pub(crate) mod view;
 
 use std::io;
 use std::net::TcpListener;

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 
 use actix_web::{HttpResponse, get, web};
-use fresnel_actors::observation::StageObservation;
+use fresnel_coordinator::observation::StageObservation;
 use fresnel_engine::time::EventTime;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -82,7 +82,7 @@ pub async fn metrics(site: web::Data<Site>) -> Result<HttpResponse, Problem> {
             (labels, stage.clone())
         }));
     }
-    let governor = site.runtime.governor();
+    let governor = &site.runtime.governor;
     for (kind, bytes) in [
         ("budget", governor.budget()),
         ("resident", governor.usage().resident),

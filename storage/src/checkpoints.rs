@@ -10,12 +10,13 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use fresnel_engine::segment::{Extent, MAX_SEGMENT_BYTES, SegmentStore};
+use fresnel_engine::time::ProcessingTime;
 use fresnel_planner::Plan;
 use fresnel_proto::pipeline::MonitoringInfo;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::format_2::{Segments, Stored, message};
-use crate::{Cut, Position, SavedStage, envelope, format_1};
+use crate::{Cut, SavedStage, envelope, format_1};
 
 /// Files grow with the state, so that there are a few dozen at most.
 const SMALLEST_FULL_FILE_BYTES: u64 = 16 << 20;
@@ -36,6 +37,18 @@ struct Manifest {
     metrics: Vec<MonitoringInfo>,
     #[prost(message, repeated, tag = 5)]
     stages: Vec<ListedStage>,
+}
+
+#[derive(Clone, Copy, prost::Message)]
+struct Position {
+    #[prost(uint64, tag = 1)]
+    commit: u64,
+    #[prost(int64, tag = 2)]
+    processing_millis: i64,
+    #[prost(uint64, tag = 3)]
+    steps_left: u64,
+    #[prost(bool, tag = 4)]
+    is_draining: bool,
 }
 
 #[derive(Clone, Copy, prost::Message)]
@@ -144,7 +157,12 @@ impl Checkpoints {
         let mut needed: BTreeSet<u64> = self.places.values().map(|place| place.file).collect();
         let (places, written) = self.place(&segments, number)?;
         let manifest = Manifest {
-            position: cut.position,
+            position: Position {
+                commit: cut.position.commit,
+                processing_millis: cut.position.processing.0,
+                steps_left: cut.position.steps_left as u64,
+                is_draining: cut.position.is_draining,
+            },
             segments: places,
             stages,
             format_1_stages: Vec::new(),
@@ -272,7 +290,12 @@ impl Checkpoints {
         let numbers = segments.iter().map(Extent::segment_number);
         (self.last, self.places) = (Some(number), numbers.zip(manifest.segments).collect());
         Ok(Cut {
-            position: manifest.position,
+            position: fresnel_coordinator::Position {
+                commit: manifest.position.commit,
+                processing: ProcessingTime(manifest.position.processing_millis),
+                steps_left: manifest.position.steps_left as usize,
+                is_draining: manifest.position.is_draining,
+            },
             stages,
             metrics: manifest.metrics,
         })

@@ -1,7 +1,11 @@
 //! All of a job at one commit, with its running bundles as waiting input.
 
+use std::collections::{HashMap, VecDeque};
+
+use fresnel_coordinator::{Failure, Position, Start, Topology};
 use fresnel_engine::snapshot::Snapshot;
-use fresnel_planner::StageKey;
+use fresnel_engine::time::ProcessingTime;
+use fresnel_planner::{Plan, StageKey};
 use fresnel_proto::pipeline::MonitoringInfo;
 
 #[derive(Debug, Clone, Default)]
@@ -13,20 +17,6 @@ pub struct Cut {
     pub metrics: Vec<MonitoringInfo>,
 }
 
-/// What the ElementManager itself knows.
-#[derive(Clone, Copy, prost::Message)]
-pub struct Position {
-    #[prost(uint64, tag = 1)]
-    pub commit: u64,
-    #[prost(int64, tag = 2)]
-    pub processing_millis: i64,
-    /// Of the TestStreams' script.
-    #[prost(uint64, tag = 3)]
-    pub steps_left: u64,
-    #[prost(bool, tag = 4)]
-    pub is_draining: bool,
-}
-
 #[derive(Debug, Clone, Default)]
 pub struct SavedStage {
     pub key: StageKey,
@@ -34,4 +24,32 @@ pub struct SavedStage {
     pub snapshot: Option<Snapshot>,
     /// Elements in, elements out and bundles, for the dashboard.
     pub counts: [u64; 3],
+}
+
+impl Cut {
+    /// Gives each saved stage to the first of the plan's stages that has its key and nothing yet.
+    pub fn start(
+        self,
+        plan: &Plan,
+        topology: Topology,
+        wall: ProcessingTime,
+    ) -> Result<Start, Failure> {
+        let mut unclaimed: HashMap<&StageKey, VecDeque<usize>> = HashMap::new();
+        for (index, stage) in plan.stages.iter().enumerate() {
+            unclaimed
+                .entry(&stage.identity.key)
+                .or_default()
+                .push_back(index);
+        }
+        let mut placed = vec![None; plan.stages.len()];
+        for saved in self.stages {
+            let Some(index) = unclaimed.get_mut(&saved.key).and_then(VecDeque::pop_front) else {
+                let step = saved.key.step;
+                let cause = format!("The job's plan has no place for the stage of {step:?}.");
+                return Err(Failure::new(&[], cause));
+            };
+            placed[index] = saved.snapshot.map(|snapshot| (snapshot, saved.counts));
+        }
+        Start::restore(topology, self.position, placed, wall)
+    }
 }

@@ -2,6 +2,7 @@
 //! layout and the formats.
 
 pub mod artifacts;
+pub mod history;
 
 mod checkpoints;
 mod cut;
@@ -19,7 +20,7 @@ use std::time::Duration;
 use fresnel_platform::{is_anothers, private_folder};
 use tempfile::NamedTempFile;
 
-pub use self::cut::{Cut, Position, SavedStage};
+pub use self::cut::{Cut, SavedStage};
 pub use self::folder::JobFolder;
 pub use self::record::Record;
 

@@ -13,11 +13,11 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Destination, Entry, Job, JobState, Log, Phase, Transition};
-use crate::manager::{Goal, Handover, Observe};
-use crate::metrics::Totals;
-use crate::observation::Observation;
-use crate::options::JobOptions;
+use crate::manager::{HandOver, Handover, Observe};
+use fresnel_coordinator::observation::Observation;
+use fresnel_planner::options::JobOptions;
 use fresnel_storage::artifacts::Artifacts;
+use fresnel_workers::metrics::Totals;
 
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 #[error("The job was lost to a fault in Fresnel; the server's log has the details.")]
@@ -40,15 +40,15 @@ pub(super) struct Particulars {
 /// Something for the job to do between two of its messages.
 #[derive(Message)]
 #[rtype("()")]
-struct Errand(Box<ErrandFn>);
+struct Act(Box<Action>);
 
-pub(super) type ErrandFn = dyn FnOnce(&mut Job, &mut Context<Job>) + Send;
+pub(super) type Action = dyn FnOnce(&mut Job, &mut Context<Job>) + Send;
 
-impl Handler<Errand> for Job {
+impl Handler<Act> for Job {
     type Result = ();
 
-    fn handle(&mut self, Errand(errand): Errand, context: &mut Context<Self>) {
-        errand(self, context);
+    fn handle(&mut self, Act(action): Act, context: &mut Context<Self>) {
+        action(self, context);
     }
 }
 
@@ -81,30 +81,30 @@ impl JobHandle {
         self.0.latest.borrow().clone()
     }
 
-    /// The errand is done even if the caller stops waiting, which is not so with `Addr::send`.
+    /// The action is done even if the caller stops waiting, which is not so with `Addr::send`.
     async fn ask<T: Send + 'static>(
         &self,
-        errand: impl FnOnce(&mut Job, &mut Context<Job>) -> T + Send + 'static,
+        action: impl FnOnce(&mut Job, &mut Context<Job>) -> T + Send + 'static,
     ) -> Result<T, Gone> {
         let (reply, answer) = oneshot::channel();
-        self.0.address.do_send(Errand(Box::new(|job, context| {
-            reply.send(errand(job, context)).ok();
+        self.0.address.do_send(Act(Box::new(|job, context| {
+            reply.send(action(job, context)).ok();
         })));
         answer.await.map_err(|_| Gone)
     }
 
-    /// The same, but that a job that is starting does the errand once it has.
+    /// The same, but that a job that is starting does the action once it has.
     async fn ask_started<T: Send + 'static>(
         &self,
-        errand: impl FnOnce(&mut Job, &mut Context<Job>) -> T + Send + 'static,
+        action: impl FnOnce(&mut Job, &mut Context<Job>) -> T + Send + 'static,
     ) -> Result<T, Gone> {
         let (reply, answer) = oneshot::channel();
-        let errand: Box<ErrandFn> = Box::new(|job, context| drop(reply.send(errand(job, context))));
+        let action: Box<Action> = Box::new(|job, context| drop(reply.send(action(job, context))));
         self.0
             .address
-            .do_send(Errand(Box::new(|job, context| match &mut job.phase {
-                Phase::Starting(errands) => errands.push(errand),
-                _ => errand(job, context),
+            .do_send(Act(Box::new(|job, context| match &mut job.phase {
+                Phase::Starting(actions) => actions.push(action),
+                _ => action(job, context),
             })));
         answer.await.map_err(|_| Gone)
     }
@@ -132,7 +132,7 @@ impl JobHandle {
         let (reply, handover) = oneshot::channel();
         let asked = self.ask(|job, _| match &job.phase {
             Phase::Running(manager, _) if job.state() == JobState::Running => {
-                manager.do_send(Goal::Update(reply));
+                manager.do_send(HandOver(reply));
             }
             _ => {}
         });

@@ -6,32 +6,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Failure, JobState};
+use super::{Failure, JobState, Log};
 
 /// Older logs make way for newer ones past this.
 const LOG_BYTES: usize = 4 << 20;
 
-/// What a log costs beside its text.
-const LOG_OVERHEAD_BYTES: usize = 128;
-
 const PAGE_ENTRIES: usize = 500;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Debug,
-    Info,
-    Warn,
-    Error,
-}
-
-/// A line from a worker, or from the runner about this job.
-#[derive(Debug, Clone)]
-pub struct Log {
-    pub time: SystemTime,
-    pub level: Level,
-    pub step: Option<String>,
-    pub text: String,
-}
 
 #[derive(Debug, Clone)]
 pub struct Transition {
@@ -53,21 +33,6 @@ pub struct Journal {
     logs: VecDeque<(u64, Arc<Log>)>,
     log_bytes: usize,
     next: u64,
-}
-
-impl Log {
-    pub(crate) fn warning(step: Option<&str>, text: String) -> Self {
-        Self {
-            time: SystemTime::now(),
-            level: Level::Warn,
-            step: step.map(str::to_owned),
-            text,
-        }
-    }
-
-    fn size(&self) -> usize {
-        self.text.len() + self.step.as_ref().map_or(0, String::len) + LOG_OVERHEAD_BYTES
-    }
 }
 
 impl Journal {
@@ -148,7 +113,7 @@ mod tests {
             }));
             cursor = next;
         }
-        let kept = (LOG_BYTES / (10_000 + LOG_OVERHEAD_BYTES)) as i32;
+        let kept = (LOG_BYTES / Log::warning(None, "x".repeat(10_000)).size()) as i32;
         let expected: Vec<i32> = [-1]
             .into_iter()
             .chain(1000 - kept..1000)

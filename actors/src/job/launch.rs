@@ -1,5 +1,4 @@
-//! From Run to running, for the jobs that must first wait for the disk, for another job or for
-//! another server.
+//! From Run to running, which may have to wait for the disk, another job or another server.
 
 use std::io;
 use std::sync::Arc;
@@ -9,12 +8,14 @@ use fresnel_planner::Update;
 use fresnel_proto::pipeline::MonitoringInfo;
 use fresnel_proto::urn::metric::{PTRANSFORM, USER_PREFIX};
 
-use super::context::unusable;
-use super::{Failure, JobContext, JobHandle};
-use crate::manager::Start;
-use crate::remote::Handoff;
+use super::{Failure, JobHandle};
 use crate::runtime::Runtime;
+use fresnel_coordinator::{EnvironmentId, Settings, Start};
+use fresnel_engine::segment::SegmentStore;
+use fresnel_planner::options::Key;
+use fresnel_remote::Handoff;
 use fresnel_storage::{Cut, JobFolder, Record, SavedStage};
+use fresnel_workers::{JobContext, pace, wall};
 
 const GONE: &str = "The running job ended before it could be updated.";
 
@@ -28,79 +29,115 @@ pub struct Predecessor {
 }
 
 pub(super) enum Launched {
-    Here(Arc<JobContext>, Start, Vec<MonitoringInfo>),
+    Here(
+        Arc<JobContext>,
+        Option<Arc<JobFolder>>,
+        Start,
+        Vec<MonitoringInfo>,
+    ),
     Remote(Handoff, Option<Arc<JobFolder>>),
 }
 
-/// Goes on from the newest checkpoint that is whole.
-pub(super) async fn resume(mut job: JobContext, record: Record) -> Result<Launched, Failure> {
-    let runtime = job.runtime.clone();
-    let resumed = runtime.blocking(move || {
-        let folder = job.folder.clone().ok_or(io::ErrorKind::NotFound)?;
-        job.artifacts = record.load_artifacts(folder.path())?;
-        let say = |text: String| {
-            tracing::warn!(job = job.id, "{text}");
-            job.warn(None, text);
+/// A job that is to run here.
+pub(super) struct Setup {
+    pub job: JobContext,
+    pub store: SegmentStore,
+    pub folder: Option<Arc<JobFolder>>,
+}
+
+impl Setup {
+    pub fn start(self, cut: Option<Cut>) -> Result<Launched, Failure> {
+        let Self { job, store, folder } = self;
+        let environments = (0..job.plan.environments.len()).map(|id| pace(&job, EnvironmentId(id)));
+        let settings = Settings {
+            cores: job.settings.cores,
+            environments: environments.collect(),
+            retries: job.options.retries,
+            checkpoint_interval: folder.as_ref().and(job.options.checkpoint_interval),
+            strict_seed: job.options.strict_seed,
+            may_split: !job.options.has(Key::NoSplitting),
+            has_real_clock: !job.options.has(Key::NoRealClock),
+            credit_bytes: Settings::credit_for(job.settings.cores),
         };
-        let checkpoint = folder.read_checkpoint(&job.plan, &job.store, say)?;
-        say(match &checkpoint {
-            Some((number, _)) => format!("The job has resumed from checkpoint {number}."),
-            None => "The job has resumed from its start, since it had no checkpoint.".to_owned(),
+        let topology = job.plan.topology(settings, store);
+        let (metrics, start) = match cut {
+            Some(mut cut) => (
+                std::mem::take(&mut cut.metrics),
+                cut.start(&job.plan, topology, wall())?,
+            ),
+            None => (Vec::new(), Start::fresh(topology)),
+        };
+        Ok(Launched::Here(Arc::new(job), folder, start, metrics))
+    }
+
+    /// Goes on from the newest checkpoint that is whole.
+    pub async fn resume(
+        mut self,
+        runtime: Arc<Runtime>,
+        record: Record,
+    ) -> Result<Launched, Failure> {
+        let resumed = runtime.on_disk(move || {
+            let folder = self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
+            self.job.artifacts = record.load_artifacts(folder.path())?;
+            let say = |text: String| {
+                tracing::warn!(job = self.job.id, "{text}");
+                self.job.warn(None, text);
+            };
+            let checkpoint = folder.read_checkpoint(&self.job.plan, &self.store, say)?;
+            say(match &checkpoint {
+                Some((number, _)) => format!("The job has resumed from checkpoint {number}."),
+                None => {
+                    "The job has resumed from its start, since it had no checkpoint.".to_owned()
+                }
+            });
+            Ok(self.start(checkpoint.map(|(_, cut)| cut)))
         });
-        Ok(start(job, checkpoint.map(|(_, cut)| cut)))
-    });
-    resumed.await.map_err(|error| unusable(&runtime, &error))?
-}
-
-fn start(job: JobContext, cut: Option<Cut>) -> Result<Launched, Failure> {
-    let start = match &cut {
-        Some(cut) => Start::from(cut.clone(), &job)?,
-        None => Start::fresh(&job),
-    };
-    let metrics = cut.unwrap_or_default().metrics;
-    Ok(Launched::Here(Arc::new(job), start, metrics))
-}
-
-/// The old job ends only once the new one has all of its state, on disk too if it takes checkpoints.
-pub(super) async fn begin(
-    mut job: JobContext,
-    mut record: Record,
-    predecessor: Option<Predecessor>,
-) -> Result<Launched, Failure> {
-    let (mut cut, mut taken) = (None, None);
-    if let Some(old) = predecessor {
-        let handover = old.job.hand_over().await;
-        let handover = handover.ok_or_else(|| Failure::new(&[], GONE))?;
-        job.store = handover.store;
-        record.replaces = old.job.id().to_owned();
-        (cut, taken) = (
-            Some(inherit(handover.cut, &old, &job)),
-            Some(handover.taken),
-        );
+        resumed.await?
     }
-    let runtime = job.runtime.clone();
-    let begun = runtime.blocking(move || {
-        let state = job.runtime.settings.state.as_ref();
-        let state = state.filter(|_| job.options.checkpoint_interval.is_some());
-        let folder = state.map(|state| JobFolder::create(state, &job.id));
-        job.folder = folder.transpose()?.map(Arc::new);
-        let folder = job.folder.clone();
-        let launched = start(job, cut.clone());
-        let (Some(folder), Ok(Launched::Here(job, ..))) = (&folder, &launched) else {
-            folder.inspect(|folder| folder.remove());
-            return Ok(launched);
-        };
-        keep(job, folder, record, cut).inspect_err(|_| folder.remove())?;
-        Ok(launched)
-    });
-    let launched = begun.await.map_err(|error| unusable(&runtime, &error))??;
-    if taken.is_some_and(|taken| taken.send(()).is_err()) {
-        if let Launched::Here(job, ..) = &launched {
-            job.folder.iter().for_each(|folder| folder.forget());
+
+    /// The old job ends only once the new one has all of its state, on disk too if it takes
+    /// checkpoints.
+    pub async fn begin(
+        mut self,
+        runtime: Arc<Runtime>,
+        mut record: Record,
+        predecessor: Option<Predecessor>,
+    ) -> Result<Launched, Failure> {
+        let (mut cut, mut taken) = (None, None);
+        if let Some(old) = predecessor {
+            let handover = old.job.hand_over().await;
+            let handover = handover.ok_or_else(|| Failure::new(&[], GONE))?;
+            self.store = handover.store;
+            record.replaces = old.job.id().to_owned();
+            cut = Some(inherit(handover.cut, &old, &self.job));
+            taken = Some(handover.taken);
         }
-        return Err(Failure::new(&[], GONE));
+        let state = self
+            .job
+            .options
+            .checkpoint_interval
+            .and(runtime.state.clone());
+        let begun = runtime.on_disk(move || {
+            let folder = state.map(|state| JobFolder::create(&state, &self.job.id));
+            self.folder = folder.transpose()?.map(Arc::new);
+            let folder = self.folder.clone();
+            let launched = self.start(cut.clone());
+            let (Some(folder), Ok(Launched::Here(job, ..))) = (&folder, &launched) else {
+                folder.inspect(|folder| folder.remove());
+                return Ok(launched);
+            };
+            keep(job, folder, record, cut).inspect_err(|_| folder.remove())?;
+            Ok(launched)
+        });
+        let launched = begun.await??;
+        if taken.is_some_and(|taken| taken.send(()).is_err()) {
+            if let Launched::Here(_, Some(folder), ..) = &launched {
+                folder.forget();
+            }
+            return Err(Failure::new(&[], GONE));
+        }
+        Ok(launched)
     }
-    Ok(launched)
 }
 
 /// The record goes last, since with it the job can resume.
@@ -143,14 +180,14 @@ pub(super) async fn hand_off(
     mut record: Record,
 ) -> Result<Launched, Failure> {
     record.remote_id = handoff.run().await?;
-    let Some(state) = runtime.settings.state.clone() else {
+    let Some(state) = runtime.state.clone() else {
         return Ok(Launched::Remote(handoff, None));
     };
-    let kept = runtime.blocking(move || {
+    let kept = runtime.on_disk(move || {
         let folder = JobFolder::create(&state, &record.id)?;
         folder.write_record(&record).map(|()| Arc::new(folder))
     });
     // The job is running by now, so it is followed even if a restart would lose it.
-    let warn = |error: io::Error| tracing::warn!("{}", unusable(&runtime, &error));
+    let warn = |failure| tracing::warn!("{failure}");
     Ok(Launched::Remote(handoff, kept.await.map_err(warn).ok()))
 }

@@ -1,7 +1,6 @@
 //! The actor that stands for one job, from Prepare until the server forgets it. It owns what
 //! clients read: the state, the journal and the metrics.
 
-mod context;
 mod handle;
 mod journal;
 mod launch;
@@ -12,30 +11,29 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use actix::prelude::*;
 use bytes::Bytes;
-use fresnel_engine::stage::WorkId;
 use fresnel_planner::{Outline, Plan};
-use fresnel_proto::job_api::MetricResults;
-use fresnel_proto::pipeline::MonitoringInfo;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::context::JobContext;
-use self::handle::{ErrandFn, Particulars};
+use self::handle::{Action, Particulars};
 pub use self::handle::{Gone, JobHandle};
 use self::journal::Journal;
-pub use self::journal::{Entry, Level, Log, Transition};
+pub use self::journal::{Entry, Transition};
 pub use self::launch::Predecessor;
-pub use crate::failure::{Failure, abridge};
-use crate::manager::{self, ElementManager};
-use crate::metrics::{JobMetrics, Reading};
-use crate::observation::Observation;
-use crate::options::JobOptions;
-use crate::registry::{JobEnded, JobRegistry};
-use crate::remote::{Handoff, Wish};
+use crate::manager::ElementManager;
+use crate::messages::{JobEnded, JobEvent, ManagerEvent};
 use crate::runtime::Runtime;
+use fresnel_coordinator::observation::Observation;
+use fresnel_coordinator::{Ending, Event, Goal};
+pub use fresnel_coordinator::{Failure, abridge};
+use fresnel_planner::options::JobOptions;
 pub use fresnel_proto::job_api::job_state::Enum as JobState;
+use fresnel_remote::{Command, Handoff, RemoteEvent};
 use fresnel_storage::artifacts::Artifacts;
 use fresnel_storage::{JobFolder, Record};
+use fresnel_workers::Notice;
+use fresnel_workers::metrics::JobMetrics;
+pub use fresnel_workers::{Level, Log};
 
 /// A client that has neither run nor cancelled its job by now has gone away.
 const PREPARED_JOB_LIFETIME: Duration = Duration::from_secs(3600);
@@ -69,9 +67,9 @@ struct Prepared {
 enum Phase {
     Prepared(Box<Prepared>),
     /// With what is to be done once it has started.
-    Starting(Vec<Box<ErrandFn>>),
+    Starting(Vec<Box<Action>>),
     Running(Addr<ElementManager>, Arc<Plan>),
-    Remote(mpsc::UnboundedSender<Wish>),
+    Remote(mpsc::UnboundedSender<Command>),
     Ended,
 }
 
@@ -86,7 +84,7 @@ pub struct Job {
     pipeline: Option<Bytes>,
     options: Arc<JobOptions>,
     runtime: Arc<Runtime>,
-    registry: Addr<JobRegistry>,
+    registry: Recipient<JobEnded>,
     phase: Phase,
     journal: Journal,
     /// Holds the latest transition, and is touched by every entry of the journal.
@@ -99,44 +97,11 @@ pub struct Job {
     expiry: Option<SpawnHandle>,
 }
 
-#[derive(Debug, Clone)]
-pub(crate) enum Ending {
-    Done,
-    Drained,
-    Updated,
-    /// It has no last state, and goes on when a server is next started.
-    Suspended,
-    /// With a reason, unless the job's own user asked for it.
-    Cancelled(Option<String>),
-    Failed(Failure),
-}
-
-/// What a job hears from the actors and tasks under it.
-#[derive(Message)]
-#[rtype("()")]
-pub(crate) enum News {
-    Logs(Vec<Log>),
-    /// The totals so far of a bundle that is running.
-    Attempted(WorkId, Vec<Reading>),
-    Committed(Option<WorkId>, Vec<Reading>),
-    /// Asks for the totals of all that has been committed so far.
-    SaveMetrics(oneshot::Sender<Vec<MonitoringInfo>>),
-    /// Of pedantic mode.
-    Breach(Failure),
-    /// From the server that it was handed to.
-    RemoteState(JobState),
-    RemoteMetrics(MetricResults),
-    /// It would not cancel or drain the job.
-    RemoteRefusal(String),
-    /// Its workers have stopped.
-    Ended(Ending, Observation),
-}
-
 impl Job {
     pub(crate) fn prepare(
         submission: Submission,
         runtime: Arc<Runtime>,
-        registry: Addr<JobRegistry>,
+        registry: Recipient<JobEnded>,
     ) -> JobHandle {
         let (record, folder) = submission.resumed.unzip();
         let (id, created) = match &record {
@@ -205,9 +170,9 @@ impl Job {
             Phase::Prepared(_) => return self.end(Ending::Cancelled(reason), context),
             Phase::Running(manager, _) => {
                 self.folder.iter().for_each(|folder| folder.forget());
-                manager.do_send(manager::End(Ending::Cancelled(reason)));
+                manager.do_send(ManagerEvent::Plain(Event::End(Ending::Cancelled(reason))));
             }
-            Phase::Remote(wishes) => drop(wishes.send(Wish::Cancel(reason))),
+            Phase::Remote(commands) => drop(commands.send(Command::Cancel(reason))),
             Phase::Starting(_) | Phase::Ended => return,
         }
         if self.state() != JobState::Cancelling {
@@ -219,10 +184,10 @@ impl Job {
         match &self.phase {
             Phase::Prepared(_) => self.end(Ending::Drained, context),
             Phase::Running(manager, _) if self.state() == JobState::Running => {
-                manager.do_send(manager::Drain);
+                manager.do_send(ManagerEvent::Plain(Event::Drain));
                 self.enter(JobState::Draining, None);
             }
-            Phase::Remote(wishes) => drop(wishes.send(Wish::Drain)),
+            Phase::Remote(commands) => drop(commands.send(Command::Drain)),
             _ => {}
         }
     }
@@ -231,7 +196,9 @@ impl Job {
     fn suspend(&mut self, reason: String, context: &mut Context<Self>) {
         let can_resume = self.folder.is_some() && self.state() != JobState::Cancelling;
         match &self.phase {
-            Phase::Running(manager, _) if can_resume => manager.do_send(manager::Goal::Suspend),
+            Phase::Running(manager, _) if can_resume => {
+                manager.do_send(ManagerEvent::Plain(Event::Cut(Goal::Suspend)))
+            }
             Phase::Remote(_) if can_resume => self.end(Ending::Suspended, context),
             _ => self.cancel(Some(reason), context),
         }
@@ -308,7 +275,7 @@ impl Drop for Job {
     fn drop(&mut self) {
         self.stopped.cancel();
         if let Phase::Running(manager, _) = &self.phase {
-            manager.do_send(manager::End(Ending::Cancelled(None)));
+            manager.do_send(ManagerEvent::Plain(Event::End(Ending::Cancelled(None))));
         }
         if !matches!(self.phase, Phase::Ended) {
             self.registry.do_send(JobEnded(self.id.clone(), 0));
@@ -316,39 +283,42 @@ impl Drop for Job {
     }
 }
 
-impl Handler<News> for Job {
+impl Handler<JobEvent> for Job {
     type Result = ();
 
-    fn handle(&mut self, news: News, context: &mut Context<Self>) {
-        match news {
+    fn handle(&mut self, event: JobEvent, context: &mut Context<Self>) {
+        match event {
             // A client stops reading at the last state, so nothing may follow it.
-            News::Logs(_) if matches!(self.phase, Phase::Ended) => {}
-            News::Logs(logs) => self.log(logs),
-            News::SaveMetrics(reply) => drop(reply.send(self.metrics.save())),
-            News::Breach(failure) => {
+            JobEvent::Notice(Notice::Logs(_)) if matches!(self.phase, Phase::Ended) => {}
+            JobEvent::Notice(Notice::Logs(logs)) => self.log(logs),
+            JobEvent::SaveMetrics(reply) => drop(reply.send(self.metrics.save())),
+            JobEvent::Notice(Notice::Breach(failure)) => {
                 if let Phase::Running(manager, _) = &self.phase {
-                    manager.do_send(manager::End(Ending::Failed(failure.clone())));
+                    manager.do_send(ManagerEvent::Plain(Event::End(Ending::Failed(
+                        failure.clone(),
+                    ))));
                 }
                 self.breach.get_or_insert(failure);
             }
-            News::RemoteState(state) => {
-                let is_stale = [state, JobState::Cancelling].contains(&self.state());
-                if matches!(self.phase, Phase::Remote(_)) && !is_stale {
+            JobEvent::Remote(_) if !matches!(self.phase, Phase::Remote(_)) => {}
+            JobEvent::Remote(RemoteEvent::Message(message)) => self.log(vec![message.into()]),
+            JobEvent::Remote(RemoteEvent::Ended(ending)) => self.end(ending, context),
+            JobEvent::Remote(RemoteEvent::State(state)) => {
+                if ![state, JobState::Cancelling].contains(&self.state()) {
                     self.enter(state, None);
                 }
             }
-            News::RemoteRefusal(_) if !matches!(self.phase, Phase::Remote(_)) => {}
-            News::RemoteRefusal(text) => {
+            JobEvent::Remote(RemoteEvent::Refusal(text)) => {
                 tracing::warn!(job = self.id, "{text}");
                 self.log(vec![Log::warning(None, text)]);
                 if self.state() == JobState::Cancelling {
                     self.enter(JobState::Running, None);
                 }
             }
-            News::RemoteMetrics(results) => self.metrics.relay(results),
-            News::Attempted(bundle, readings) => self.metrics.attempt(bundle, readings),
-            News::Committed(bundle, readings) => self.metrics.commit(bundle, &readings),
-            News::Ended(ending, observation) => {
+            JobEvent::Remote(RemoteEvent::Metrics(results)) => self.metrics.relay(results),
+            JobEvent::Attempted(bundle, readings) => self.metrics.attempt(bundle, readings),
+            JobEvent::Committed(bundle, readings) => self.metrics.commit(bundle, &readings),
+            JobEvent::Ended(ending, observation) => {
                 self.last_seen = Arc::new(Observation {
                     memory: Default::default(),
                     ..observation

@@ -1,6 +1,5 @@
 //! A job's answer to Run: what it warns of, and how it comes to be running.
 
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use actix::prelude::*;
@@ -8,11 +7,13 @@ use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::launch::{self, Launched};
-use super::{Destination, Ending, Failure, Job, JobContext, JobState, Log, Phase};
-use crate::manager::{ElementManager, Start};
-use crate::options::Key;
+use super::launch::{self, Launched, Setup};
+use super::{Destination, Ending, Failure, Job, JobState, Log, Phase};
+use crate::manager::ElementManager;
+use crate::messages::JobEvent;
+use fresnel_planner::options::Key;
 use fresnel_storage::Record;
+use fresnel_workers::JobContext;
 
 impl Job {
     /// Does nothing to a job that has been run or cancelled.
@@ -42,6 +43,7 @@ impl Job {
             Destination::Here(plan, predecessor) => {
                 tracing::info!(job = self.id, stages = plan.stages.len(), "job started");
                 tracing::debug!(job = self.id, "plan:\n{plan}");
+                let owner = context.address();
                 let job = JobContext {
                     id: self.id.clone(),
                     run: format!("{:06x}", fastrand::u32(..1 << 24)),
@@ -49,22 +51,20 @@ impl Job {
                     plan,
                     options: self.options.clone(),
                     artifacts,
-                    runtime: self.runtime.clone(),
-                    store: self.runtime.governor().store(),
-                    folder: self.folder.clone(),
-                    job: context.address(),
+                    settings: self.runtime.settings.clone(),
+                    notify: Box::new(move |notice| owner.do_send(JobEvent::Notice(notice))),
                     hurry: CancellationToken::new(),
                 };
+                let (store, folder) = (self.runtime.governor.store(), self.folder.clone());
+                let (setup, runtime) = (Setup { job, store, folder }, self.runtime.clone());
                 match resumed {
-                    Some(record) => launch::resume(job, record).boxed_local(),
+                    Some(record) => setup.resume(runtime, record).boxed_local(),
                     None if predecessor.is_some() || self.options.checkpoint_interval.is_some() => {
-                        launch::begin(job, self.record(), predecessor).boxed_local()
+                        setup
+                            .begin(runtime, self.record(), predecessor)
+                            .boxed_local()
                     }
-                    None => {
-                        let start = Start::fresh(&job);
-                        let launched = Launched::Here(Arc::new(job), start, Vec::new());
-                        return self.launched(Ok(launched), context);
-                    }
+                    None => return self.launched(setup.start(None), context),
                 }
             }
         };
@@ -73,33 +73,35 @@ impl Job {
     }
 
     fn launched(&mut self, launched: Result<Launched, Failure>, context: &mut Context<Self>) {
-        let Phase::Starting(errands) =
+        let Phase::Starting(actions) =
             std::mem::replace(&mut self.phase, Phase::Starting(Vec::new()))
         else {
             return;
         };
         match launched {
             Err(failure) => self.end(Ending::Failed(failure), context),
-            Ok(Launched::Here(job, start, metrics)) => {
+            Ok(Launched::Here(job, folder, start, metrics)) => {
                 let is_draining = start.position.is_some_and(|position| position.is_draining);
                 self.metrics.restore(metrics);
-                self.folder = job.folder.clone();
-                let plan = job.plan.clone();
-                self.phase = Phase::Running(ElementManager::start_job(job, start), plan);
+                self.folder.clone_from(&folder);
+                let (plan, owner) = (job.plan.clone(), context.address().recipient());
+                let manager =
+                    ElementManager::start_job(start, job, folder, self.runtime.clone(), owner);
+                self.phase = Phase::Running(manager, plan);
                 self.enter(JobState::Running, None);
                 if is_draining {
                     self.enter(JobState::Draining, None);
                 }
             }
             Ok(Launched::Remote(handoff, folder)) => {
-                let (wishes, heard) = mpsc::unbounded_channel();
-                (self.phase, self.folder) = (Phase::Remote(wishes), folder);
-                self.runtime
-                    .io
-                    .spawn(handoff.follow(context.address(), heard));
+                let (commands, heard) = mpsc::unbounded_channel();
+                (self.phase, self.folder) = (Phase::Remote(commands), folder);
+                let owner = context.address();
+                let report = move |event| owner.do_send(JobEvent::Remote(event));
+                self.runtime.io.spawn(handoff.follow(report, heard));
             }
         }
-        errands.into_iter().for_each(|errand| errand(self, context));
+        actions.into_iter().for_each(|action| action(self, context));
     }
 
     fn record(&self) -> Record {
@@ -120,7 +122,7 @@ impl Job {
             Destination::Here(plan, _) => plan,
         };
         let (options, mut warnings) = (&self.options, Vec::new());
-        if options.checkpoint_interval.is_some() && self.runtime.settings.state.is_none() {
+        if options.checkpoint_interval.is_some() && self.runtime.state.is_none() {
             let text = "The job takes no checkpoints, since the server has no --state_dir.";
             warnings.push(text.to_owned());
         }

@@ -1,196 +1,241 @@
-//! The ElementManager: supervises a job's stages and environments, and is its one commit point.
-//! Its work is for each bundle, never for each element.
-//!
-//! This file does the talking. [`Schedule`] decides whose turn it is and when the job is over.
+//! The ElementManager: supervises a job's stages and environments. Each message becomes an event
+//! for the coordinator, and each of its effects becomes a message.
 
-pub(crate) mod clock;
-mod cuts;
-mod holds;
-mod ledger;
-mod messages;
-mod observe;
-mod retries;
-mod running;
-mod schedule;
-mod slots;
-mod start;
-mod strict;
-mod work;
+mod save;
 
-use std::collections::BTreeSet;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
-use fresnel_engine::stage::{Figure, Signal, StageId, Work, WorkId};
-use fresnel_engine::time::ProcessingTime;
-use fresnel_planner::EnvironmentId;
+use fresnel_coordinator::observation::Observation;
+use fresnel_coordinator::{Coordinator, Effect, Ending, EnvironmentId, Event, Failure, Goal};
+use fresnel_coordinator::{PANICKED, Report, SplitRequest, Start, Topology};
+use fresnel_engine::stage::WorkId;
+use fresnel_planner::options::Topic;
+use fresnel_storage::JobFolder;
+use fresnel_workers::metrics::{Reading, elements_in};
+use fresnel_workers::{Finalizer, JobContext, Stop, wall};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, join, join_all};
+use tokio::sync::{mpsc, oneshot};
 
-use self::cuts::Cuts;
-pub(crate) use self::cuts::{Goal, Handover};
-pub(crate) use self::messages::*;
-pub(crate) use self::observe::Observe;
-use self::running::Running;
-use self::schedule::{Errands, Schedule, Verdict};
-pub(crate) use self::start::Start;
-use self::strict::Strictness;
-use crate::debug::Topic;
-use crate::environment::{Environment, Stop};
-use crate::failure::Failure;
-use crate::job::{Ending, JobContext, News};
-use crate::metrics::{DROPPED, RUNNER, Reading};
-use crate::observation::{Activity, Observation};
-use crate::stage::{Input, Stage};
+pub use self::save::Handover;
+use crate::environment::{Environment, RunBundle, StopWorkers};
+use crate::messages::{JobEvent, ManagerEvent, guard};
+use crate::runtime::Runtime;
+use crate::stage::{Inspect, Stage, TakeTurn};
 
-const PANICKED: &str = "Fresnel itself has a fault; the server's log has the details";
+/// Gets no reply if the job has just ended.
+#[derive(Message)]
+#[rtype("()")]
+pub struct Observe(pub oneshot::Sender<Observation>);
 
-pub(crate) struct ElementManager {
+/// Gets no reply if the job ends first.
+#[derive(Message)]
+#[rtype("()")]
+pub struct HandOver(pub oneshot::Sender<Handover>);
+
+pub struct ElementManager {
+    coordinator: Coordinator,
+    topology: Arc<Topology>,
     job: Arc<JobContext>,
-    schedule: Schedule,
-    running: Running,
-    cuts: Cuts,
-    strictness: Option<Strictness>,
-    activities: Vec<Activity>,
-    /// How many bundles of each stage have been aborted.
-    aborts: Vec<u64>,
+    /// Present if the job takes checkpoints.
+    folder: Option<Arc<JobFolder>>,
+    runtime: Arc<Runtime>,
+    owner: Recipient<JobEvent>,
     /// Empty once the job is ending, which lets the stages stop.
     stages: Vec<Addr<Stage>>,
     environments: Vec<Addr<Environment>>,
-    alarm: Option<(ProcessingTime, SpawnHandle)>,
-    /// The stage of each bundle that is being finalized.
-    finalizing: Vec<StageId>,
-    /// The timer families that the user has been told the job waits for.
-    told_of_timers: BTreeSet<(StageId, usize)>,
+    /// Each running bundle's channel, and its metrics once it has finished.
+    bundles: HashMap<WorkId, (mpsc::UnboundedSender<SplitRequest>, Vec<Reading>)>,
+    finalizers: HashMap<WorkId, Finalizer>,
+    updates: VecDeque<oneshot::Sender<Handover>>,
+    alarm: Option<SpawnHandle>,
     /// Present once the job is ending.
     last_seen: Option<Shared<BoxFuture<'static, Observation>>>,
 }
 
 impl ElementManager {
-    pub fn start_job(job: Arc<JobContext>, start: Start) -> Addr<Self> {
+    pub fn start_job(
+        start: Start,
+        job: Arc<JobContext>,
+        folder: Option<Arc<JobFolder>>,
+        runtime: Arc<Runtime>,
+        owner: Recipient<JobEvent>,
+    ) -> Addr<Self> {
         Self::create(|context| {
-            let (manager, wall) = (context.address(), clock::wall());
-            let stages = start.machines.into_iter().enumerate();
-            let start_stage =
-                |(id, machine)| Stage::start_for(StageId(id), &job, machine, manager.clone());
-            let ids = (0..job.plan.environments.len()).map(EnvironmentId);
-            let start_environment = |id| Environment::new(id, job.clone(), manager.clone()).start();
-            let mut running = Running::new(job.clone());
-            if start.position.is_some_and(|position| position.is_draining) {
-                running.drain(WorkId(0));
-            }
+            let (manager, topology) = (|| context.address().recipient(), start.topology);
+            let stage =
+                |(id, machine)| Stage::start_for(id, machine, &topology, &runtime, manager());
+            let environment =
+                |id| Environment::start_for(EnvironmentId(id), job.clone(), &runtime, manager());
             Self {
-                stages: stages.map(start_stage).collect(),
-                activities: start
-                    .counts
-                    .iter()
-                    .map(|c| Activity::new(*c, wall))
-                    .collect(),
-                aborts: vec![0; job.plan.stages.len()],
-                environments: ids.map(start_environment).collect(),
-                schedule: Schedule::new(&job, start.position, wall),
-                running,
-                cuts: Cuts::default(),
-                strictness: job.options.strict_seed.map(Strictness::new),
+                coordinator: Coordinator::new(
+                    topology.clone(),
+                    &start.counts,
+                    start.position,
+                    wall(),
+                ),
+                stages: topology.ids().zip(start.machines).map(stage).collect(),
+                environments: (0..job.plan.environments.len()).map(environment).collect(),
+                topology,
                 job,
+                folder,
+                runtime,
+                owner,
+                bundles: HashMap::new(),
+                finalizers: HashMap::new(),
+                updates: VecDeque::new(),
                 alarm: None,
-                finalizing: Vec::new(),
-                told_of_timers: BTreeSet::new(),
                 last_seen: None,
             }
         })
     }
 
-    fn is_ending(&self) -> bool {
-        self.last_seen.is_some()
+    fn take(&mut self, event: Event, context: &mut Context<Self>) {
+        match &event {
+            Event::End(Ending::Cancelled(_)) => self.job.hurry.cancel(),
+            Event::Reported(report) => self.log_watermarks(report),
+            _ => {}
+        }
+        for effect in self.coordinator.handle(event, wall()) {
+            self.carry_out(effect, context);
+        }
     }
 
-    /// Sends every turn that is due, and ends the job if it is over. Each handler ends with this.
-    fn advance(&mut self, context: &mut Context<Self>) {
-        if self.is_ending() {
-            return;
-        }
-        if let Some(ending) = self.cuts.ending.take_if(|_| self.finalizing.is_empty()) {
-            return self.end(ending, context);
-        }
-        let wall = clock::wall();
-        let stages = &self.stages;
-        let send = |stage: StageId, turn| stages[stage.0].do_send(turn);
-        let errands = Errands {
-            pause: self.cuts.pause(),
-            is_asking: !self.finalizing.is_empty() || self.cuts.is_busy(),
-            wants_checkpoint: self.cuts.has_finalizers(),
-        };
-        match self.schedule.advance(wall, errands, send) {
-            Verdict::Continue { .. } if self.take_cut(context) => self.advance(context),
-            Verdict::Continue { wake_at } => self.set_alarm(wake_at, wall, context),
-            Verdict::AwaitsCheckpoint => {
-                self.cuts.want_checkpoint();
-                self.advance(context);
+    fn carry_out(&mut self, effect: Effect, context: &mut Context<Self>) {
+        match effect {
+            Effect::Turn(turn) => self.stages[turn.stage.0].do_send(TakeTurn(turn)),
+            Effect::Run(assignment) => {
+                let (splits, receiver) = mpsc::unbounded_channel();
+                self.bundles.insert(assignment.id, (splits, Vec::new()));
+                let stage = &self.job.plan.stages[assignment.stage.0];
+                let program = stage.program(assignment.bundle.purpose);
+                let environment = program.map_or(0, |program| program.environment.0);
+                self.environments[environment].do_send(RunBundle(assignment, receiver));
             }
-            Verdict::Done if self.running.is_draining() => self.end(Ending::Drained, context),
-            Verdict::Done => self.end(Ending::Done, context),
-            Verdict::Stuck(failure) => self.end(Ending::Failed(failure), context),
+            Effect::Compute(computation) => {
+                let (manager, step) = (
+                    context.address(),
+                    &self.topology.stages[computation.stage.0].name,
+                );
+                let guard = guard(Some(step), manager.clone().recipient());
+                self.runtime.compute.spawn(move || match computation.run() {
+                    Ok(commit) => manager.do_send(ManagerEvent::Plain(Event::Committed(commit))),
+                    Err(error) => guard.fail(error),
+                });
+            }
+            Effect::Split(id, request) => {
+                self.bundles
+                    .get(&id)
+                    .map(|(splits, _)| splits.send(request));
+            }
+            Effect::Close(id, has_committed) => {
+                let metrics = self.bundles.remove(&id).filter(|_| has_committed);
+                let metrics = metrics.map(|(_, metrics)| metrics).unwrap_or_default();
+                self.owner.do_send(JobEvent::Committed(Some(id), metrics));
+                if !has_committed {
+                    self.finalizers.remove(&id);
+                }
+            }
+            Effect::Finalize(id) => {
+                if let Some(finalizer) = self.finalizers.remove(&id) {
+                    self.await_event(
+                        finalizer.run().map(move |r| Event::Finalized(id, r)),
+                        context,
+                    );
+                }
+            }
+            Effect::Save(goal, position, counts) => {
+                let saved = self.save(goal, position, counts);
+                self.await_event(saved, context);
+            }
+            Effect::Count(stage, figures) => {
+                let step = &self.topology.stages[stage.0].name;
+                let reading =
+                    |(space, name, figure)| Reading::of_runner([step, space, name], figure);
+                let readings = figures.into_iter().map(reading).collect();
+                self.owner.do_send(JobEvent::Committed(None, readings));
+            }
+            Effect::Warn(warning) => {
+                if warning.is_for_server {
+                    tracing::warn!(job = self.job.id, "{}", warning.text);
+                }
+                self.job.warn(warning.step.as_deref(), warning.text);
+            }
+            Effect::WakeAt(at) => {
+                let delay = Duration::from_millis(at.millis_since(wall()).max(0) as u64);
+                let alarm = context.run_later(delay, |manager, context| {
+                    manager.take(Event::Alarm, context)
+                });
+                if let Some(earlier) = self.alarm.replace(alarm) {
+                    context.cancel_future(earlier);
+                }
+            }
+            Effect::End(ending, tears_down) => self.end(ending, tears_down, context),
         }
     }
 
-    /// An alarm that rings too early does no harm, so one is replaced only by an earlier one.
-    fn set_alarm(
-        &mut self,
-        at: Option<ProcessingTime>,
-        wall: ProcessingTime,
+    fn await_event(
+        &self,
+        event: impl Future<Output = Event> + 'static,
         context: &mut Context<Self>,
     ) {
-        let Some(at) = at.filter(|at| self.alarm.is_none_or(|(set, _)| *at < set)) else {
-            return;
-        };
-        if let Some((_, alarm)) = self.alarm.take() {
-            context.cancel_future(alarm);
-        }
-        let delay = Duration::from_millis(at.millis_since(wall).max(0) as u64);
-        let alarm = context.run_later(delay, |manager, context| {
-            manager.alarm = None;
-            manager.advance(context);
-        });
-        self.alarm = Some((at, alarm));
+        context.spawn(
+            event
+                .into_actor(self)
+                .map(|event, manager, context| manager.take(event, context)),
+        );
     }
 
-    fn fail(&mut self, stage: StageId, cause: impl ToString, context: &mut Context<Self>) {
-        let failure = Failure::new(&self.job.plan.stages[stage.0].steps, cause.to_string());
-        self.end(Ending::Failed(failure), context);
+    fn log_watermarks(&self, report: &Report) {
+        let (before, step) = (
+            self.coordinator.status(report.stage),
+            &self.topology.stages[report.stage.0].name,
+        );
+        if let Ok((status, _)) = &report.result
+            && let (input, output) = (status.input_watermark, status.output_watermark)
+            && (input, output) != (before.input_watermark, before.output_watermark)
+        {
+            let reason = status.hold.reason;
+            let text = || format!("'{step}': input at {input}, output at {output}, as {reason}");
+            self.job.debug(Topic::Watermarks, text);
+        }
+    }
+
+    /// The watermarks and holds are all of one moment. What the stages add is a little later.
+    fn observe(&self) -> BoxFuture<'static, Observation> {
+        let mut observation = self.coordinator.observe(wall());
+        let inspections = join_all(self.stages.iter().map(|stage| {
+            let (reply, inspection) = oneshot::channel();
+            stage.do_send(Inspect(reply));
+            inspection
+        }));
+        Box::pin(async move {
+            for (stage, inspection) in observation.stages.iter_mut().zip(inspections.await) {
+                stage.inspection = inspection.unwrap_or_default();
+            }
+            observation
+        })
     }
 
     /// The job hears of its end only once its workers have stopped.
-    fn end(&mut self, ending: Ending, context: &mut Context<Self>) {
-        if let Ending::Cancelled(_) = ending {
-            self.job.hurry.cancel();
-        }
-        if self.is_ending() {
-            return;
-        }
-        for stage in BTreeSet::from_iter(&self.finalizing) {
-            let step = &self.job.plan.stages[stage.0].name;
-            let text = format!(
-                "A bundle of '{step}' committed, but the job stopped before its finalization had ended."
-            );
-            tracing::warn!(job = self.job.id, "{text}");
-            self.job.warn(Some(step), text);
-        }
-        let observed = self.observe().boxed().shared();
-        self.last_seen = Some(observed.clone());
+    fn end(&mut self, ending: Ending, tears_down: bool, context: &mut Context<Self>) {
+        let observed = self.last_seen.insert(self.observe().shared()).clone();
         self.stages.clear();
-        let stop = match ending {
-            Ending::Done | Ending::Drained => Stop::AfterTeardown,
-            Ending::Updated if self.running.is_empty() => Stop::AfterTeardown,
-            _ => Stop::Now,
+        self.bundles.clear();
+        self.finalizers.clear();
+        self.updates.clear();
+        let stop = if tears_down {
+            Stop::AfterTeardown
+        } else {
+            Stop::Now
         };
-        self.running.abort();
-        self.cuts = Cuts::default();
-        let stopped = join_all(self.environments.iter().map(|e| e.send(stop)));
+        let stopped = join_all(self.environments.iter().map(|e| e.send(StopWorkers(stop))));
         let ended = join(observed, stopped).into_actor(self);
         context.spawn(ended.map(|(observation, _), manager, context| {
-            manager.job.job.do_send(News::Ended(ending, observation));
+            manager.owner.do_send(JobEvent::Ended(ending, observation));
             manager.environments.clear();
             context.stop();
         }));
@@ -201,23 +246,7 @@ impl Actor for ElementManager {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let interval = self.job.checkpoint_interval();
-        for stage in (0..self.stages.len()).map(StageId) {
-            let strict = self
-                .strictness
-                .as_ref()
-                .map(|s| Signal::Strict(s.seed_for(stage)));
-            for signal in strict
-                .into_iter()
-                .chain(interval.map(|_| Signal::Checkpointing))
-            {
-                self.schedule.send(stage, Input::Signal(signal));
-            }
-        }
-        if let Some(interval) = interval {
-            self.checkpoint_every(interval, context);
-        }
-        self.advance(context);
+        self.take(Event::Alarm, context);
     }
 }
 
@@ -226,124 +255,59 @@ impl Drop for ElementManager {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let ending = Ending::Failed(Failure::new(&[], PANICKED));
-            self.job
-                .job
-                .do_send(News::Ended(ending, Default::default()));
+            self.owner
+                .do_send(JobEvent::Ended(ending, Default::default()));
         }
     }
 }
 
-impl Handler<Report> for ElementManager {
+impl Handler<ManagerEvent> for ElementManager {
     type Result = ();
 
-    fn handle(&mut self, report: Report, context: &mut Context<Self>) {
-        let Report { stage, grant, .. } = report;
-        let (status, started) = match report.result {
-            _ if self.is_ending() => return,
-            Ok(answer) => answer,
-            Err(error) => return self.fail(stage, error, context),
+    fn handle(&mut self, message: ManagerEvent, context: &mut Context<Self>) {
+        let event = match message {
+            ManagerEvent::Plain(event) => event,
+            ManagerEvent::Progress(id, ..) if !self.bundles.contains_key(&id) => return,
+            ManagerEvent::Progress(id, metrics, has_idle_worker) => {
+                let elements = elements_in(&metrics);
+                self.owner.do_send(JobEvent::Attempted(id, metrics));
+                Event::Progress {
+                    id,
+                    elements,
+                    has_idle_worker,
+                }
+            }
+            ManagerEvent::Finished(commit, metrics, finalizer) => {
+                if let Some(bundle) = self.bundles.get_mut(&commit.id) {
+                    bundle.1 = metrics;
+                    self.finalizers.extend(finalizer.map(|f| (commit.id, f)));
+                }
+                Event::Committed(commit)
+            }
         };
-        let (before, activity) = (self.schedule.status(stage), &mut self.activities[stage.0]);
-        activity.note_status(before, &status, clock::wall());
-        let step = &self.job.plan.stages[stage.0].name;
-        let (input, output) = (status.input_watermark, status.output_watermark);
-        if (input, output) != (before.input_watermark, before.output_watermark) {
-            let reason = status.hold.reason;
-            let text = || format!("'{step}': input at {input}, output at {output}, as {reason}");
-            self.job.debug(Topic::Watermarks, text);
-        }
-        if let Some((id, started)) = grant.zip(started.as_ref()) {
-            activity.note_start(id, started.elements(), clock::wall());
-        }
-        let dropped = [
-            status.dropped - before.dropped,
-            status.dropped_timers - before.dropped_timers,
-        ];
-        for (name, count) in DROPPED
-            .into_iter()
-            .zip(dropped)
-            .filter(|(_, count)| *count > 0)
-        {
-            let count = Reading::of_runner([step, RUNNER, name], Figure::Count(count));
-            self.job.job.do_send(News::Committed(None, vec![count]));
-        }
-        if let Some(family) = status.awaited_timer
-            && self.told_of_timers.insert((stage, family))
-        {
-            let timer = &self.job.plan.stages[stage.0].timer_names()[family];
-            let text = format!(
-                "Step '{step}' keeps an expired window open for its timer '{timer}', which was set \
-                 again. It goes on for as long as it sets itself and its key has state."
-            );
-            self.job.warn(Some(step), text);
-        }
-        self.schedule
-            .report(stage, status, grant, started.is_some());
-        match grant.zip(started) {
-            Some((id, Started::Work(Work::Bundle(bundle)))) => {
-                self.start_bundle(id, stage, bundle, context);
-            }
-            Some((id, Started::Work(Work::Task(task)))) => {
-                self.start_task(id, stage, task, context.address());
-            }
-            Some((_, Started::Done(commit))) => self.commit(commit, context),
-            None => {}
-        }
-        self.advance(context);
+        self.take(event, context);
     }
 }
 
-impl Handler<Progress> for ElementManager {
+impl Handler<HandOver> for ElementManager {
     type Result = ();
 
-    fn handle(&mut self, progress: Progress, _: &mut Context<Self>) {
-        let Progress { id, metrics, .. } = progress;
-        if let Some(stage) = self.schedule.stage_running(id) {
-            let room = self.schedule.room(stage, progress.has_idle_worker);
-            self.running.consider_split(id, room, &metrics);
-            self.job.job.do_send(News::Attempted(id, metrics));
+    fn handle(&mut self, HandOver(reply): HandOver, context: &mut Context<Self>) {
+        if self.last_seen.is_none() {
+            self.updates.push_back(reply);
+            self.take(Event::Cut(Goal::Update), context);
         }
     }
 }
 
-impl Handler<Returned> for ElementManager {
+impl Handler<Observe> for ElementManager {
     type Result = ();
 
-    fn handle(&mut self, Returned(id, split): Returned, context: &mut Context<Self>) {
-        if let Some(stage) = self.schedule.stage_running(id) {
-            self.schedule.send(stage, Input::Split(id, split));
-            self.advance(context);
-        }
-    }
-}
-
-impl Handler<WorkerLost> for ElementManager {
-    type Result = ();
-
-    fn handle(&mut self, WorkerLost(environment, cause): WorkerLost, context: &mut Context<Self>) {
-        if !self.cuts.is_suspending {
-            let failure = Failure::new(&self.running.steps_in(environment), cause);
-            self.end(Ending::Failed(failure), context);
-        }
-    }
-}
-
-impl Handler<Drain> for ElementManager {
-    type Result = ();
-
-    fn handle(&mut self, _: Drain, context: &mut Context<Self>) {
-        self.running.drain(self.schedule.next_work());
-        for stage in (0..self.stages.len()).map(StageId) {
-            self.schedule.send(stage, Input::Signal(Signal::Drain));
-        }
-        self.advance(context);
-    }
-}
-
-impl Handler<End> for ElementManager {
-    type Result = ();
-
-    fn handle(&mut self, End(ending): End, context: &mut Context<Self>) {
-        self.end(ending, context);
+    fn handle(&mut self, Observe(reply): Observe, _: &mut Context<Self>) {
+        let observed = match &self.last_seen {
+            Some(last_seen) => last_seen.clone().boxed(),
+            None => self.observe(),
+        };
+        actix::spawn(async move { drop(reply.send(observed.await)) });
     }
 }

@@ -89,6 +89,12 @@ impl Governor {
         self.0.meter.tables.load(Relaxed) > self.0.budget / 4
     }
 
+    /// Whether either of those two limits is near.
+    pub fn is_nearly_full(&self) -> bool {
+        let budget = self.0.budget;
+        self.usage().resident > budget / 2 || self.0.meter.tables.load(Relaxed) > budget / 5
+    }
+
     /// Spills on the caller's thread, which slows a producer to the speed of the disk. It stops
     /// after twice what the caller added, so that a small producer is not held up for long.
     pub(super) fn make_room(&self, added: usize) {

@@ -83,6 +83,11 @@ impl Extent {
         Ok(segment.ok_or(Error::DAMAGED)?.slice(start..end))
     }
 
+    /// Moves its whole segment to disk.
+    pub fn spill(&self) -> Result<()> {
+        self.segment.store.spill_now(&self.segment)
+    }
+
     /// Names its segment among those of one store.
     pub fn segment_number(&self) -> u64 {
         self.segment.number

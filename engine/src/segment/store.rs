@@ -123,9 +123,19 @@ impl SegmentStore {
     /// Returns how much memory that freed, unless there was nothing to spill or the disk failed.
     pub(super) fn spill_oldest(&self) -> Option<usize> {
         let (_, oldest) = lock(&self.0.resident).pop_first()?;
-        let Some(segment) = oldest.upgrade() else {
-            return Some(0);
-        };
+        oldest
+            .upgrade()
+            .map_or(Some(0), |segment| self.spill(&segment))
+    }
+
+    pub(super) fn spill_now(&self, segment: &Segment) -> Result<()> {
+        let was_resident = lock(&self.0.resident).remove(&segment.number).is_some();
+        was_resident.then(|| self.spill(segment));
+        self.0.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Only whoever has taken it off the list of resident segments may call this.
+    fn spill(&self, segment: &Segment) -> Option<usize> {
         let Home::Memory(bytes, charge) = lock(&segment.home).clone() else {
             return Some(0);
         };

@@ -57,6 +57,8 @@ struct Set {
     age: Option<[i64; 2]>,
     batches: i64,
     values: i64,
+    /// How often it has been replaced. After the first time, nothing older is added.
+    replacements: i64,
     /// Those that it has values in.
     windows: Vec<Vec<u8>>,
 }
@@ -80,6 +82,11 @@ fn name(kind: u8, parts: &[&[u8]]) -> Vec<u8> {
     name
 }
 
+/// Not behind a length, so that the sets of one key lie together.
+fn set_row(set_name: &[u8]) -> Vec<u8> {
+    [&[SET], set_name].concat()
+}
+
 fn wire(window: &Window) -> Vec<u8> {
     window.spellings().next().unwrap_or_default()
 }
@@ -90,6 +97,7 @@ impl Set {
         if !reader.is_empty() {
             set.age = Some([reader.varint()?, reader.varint()?]);
             (set.batches, set.values) = (reader.varint()?, reader.varint()?);
+            set.replacements = reader.varint()?;
         }
         while !reader.is_empty() {
             set.windows.push(reader.length_prefixed()?.to_vec());
@@ -99,12 +107,11 @@ impl Set {
 
     fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        for number in self
-            .age
-            .unwrap_or_default()
-            .into_iter()
-            .chain([self.batches, self.values])
-        {
+        for number in self.age.unwrap_or_default().into_iter().chain([
+            self.batches,
+            self.values,
+            self.replacements,
+        ]) {
             write::varint(&mut out, number);
         }
         self.windows
@@ -156,9 +163,11 @@ impl SideInputViews {
         batches
             .iter()
             .try_for_each(|batch| views.add(batch, is_alone))?;
-        match is_being_read && views.rows.recent_bytes() > COPIED_BYTES {
-            true => views.rows.flush(),
-            false => Ok(()),
+        match views.rows.recent_bytes() > COPIED_BYTES {
+            // No window can be freed, so those of a stream must not pile up in memory.
+            true if views.spec.is_unbounded && !views.spec.is_global() => views.rows.spill(),
+            true if is_being_read => views.rows.flush(),
+            _ => Ok(()),
         }
     }
 
@@ -176,7 +185,7 @@ impl SideInputViews {
         let pane_index = batch.pane_index.unwrap_or(0);
         if let Some(origin) = &batch.origin {
             self.remove_untraced(&ungrouped, batch)?;
-            let set = self.set_of_key(origin.grouping, &origin.key, &origin.window);
+            let set = self.set_of_key(origin.grouping, &origin.key, &origin.window)?;
             let age = [origin.commits as i64, origin.place as i64];
             return self.apply(whole(set, age, self.replaces(origin.is_late)));
         }
@@ -184,8 +193,9 @@ impl SideInputViews {
             return self.for_each_pair(&batch.extent, |views, key, _, row| {
                 // They come in order, so each is newer than the last.
                 views.version += 1;
+                let set = views.set_of_key(0, key, window)?;
                 views.apply(Change {
-                    set: views.set_of_key(0, key, window),
+                    set,
                     age: [i64::MIN + views.version as i64, 0],
                     replaces: views.replaces(batch.is_late),
                     window: Some(window),
@@ -194,7 +204,8 @@ impl SideInputViews {
                 })
             });
         }
-        let rule = self.spec.ungrouped.unwrap_or(Refresh::Append);
+        // Without a rule, these were on their way when a job from before tracing was stopped.
+        let rule = self.spec.ungrouped.unwrap_or(Refresh::LoneValue);
         let age = match rule {
             Refresh::ByTimestamp => [batch.earliest.millis(), 0],
             _ => [0, pane_index],
@@ -218,13 +229,35 @@ impl SideInputViews {
         }
     }
 
-    fn set_of_key(&self, grouping: usize, key: &[u8], window: &Window) -> Vec<u8> {
+    /// Where panes accumulate, this also empties the sets of the key's windows that have merged into
+    /// `window`. No other kind of window lies within another.
+    fn set_of_key(&mut self, grouping: usize, key: &[u8], window: &Window) -> Result<Vec<u8>> {
         let mut set = name(1, &[key]);
         write::varint(&mut set, grouping as i64);
+        if let (Panes::Replace, Some((start, end))) = (self.spec.panes, window.bounds()) {
+            let prefix = set_row(&set);
+            let [first, last] = [start, end.saturating_add(1)].map(|millis| {
+                let mut bound = prefix.clone();
+                write::millis(&mut bound, millis);
+                bound
+            });
+            let range = Range {
+                prefix: &prefix,
+                start: &first,
+                end: Some(&last),
+            };
+            let rows: Vec<_> = self.rows.view().scan(range).collect::<Result<_>>()?;
+            for (row, values) in rows {
+                let other = WindowCoder::Interval.read(&mut Reader::new(&row[prefix.len()..]))?;
+                if other != *window && other.bounds().is_some_and(|(from, _)| from >= start) {
+                    self.empty(&row[1..], Set::read(&joined(&values)?)?)?;
+                }
+            }
+        }
         if self.spec.panes != Panes::ReplaceAcrossWindows {
             window.encode(&mut set);
         }
-        set
+        Ok(set)
     }
 
     /// A job that has been resumed or updated may have values from before their origins were
@@ -253,15 +286,17 @@ impl SideInputViews {
     }
 
     fn set(&self, set_name: &[u8]) -> Result<Set> {
-        Set::read(&joined(&self.rows.view().get(&name(SET, &[set_name]))?)?)
+        Set::read(&joined(&self.rows.view().get(&set_row(set_name))?)?)
     }
 
     fn apply(&mut self, change: Change<'_>) -> Result<()> {
         let mut set = self.set(&change.set)?;
         match Some(change.age).cmp(&set.age) {
-            Ordering::Less if change.replaces => return Ok(()),
+            Ordering::Less if change.replaces || set.replacements > 0 => return Ok(()),
             Ordering::Greater if change.replaces => {
-                self.empty(&change.set, std::mem::take(&mut set))?
+                let replacements = set.replacements + 1;
+                self.empty(&change.set, std::mem::take(&mut set))?;
+                set.replacements = replacements;
             }
             _ => {}
         }
@@ -278,7 +313,7 @@ impl SideInputViews {
                 set.windows.push(wire);
             }
         }
-        self.rows.put(name(SET, &[&change.set]), &set.encode())
+        self.rows.put(set_row(&change.set), &set.encode())
     }
 
     fn write(&mut self, window: &[u8], change: &Change<'_>, number: i64) -> Result<()> {
@@ -315,7 +350,7 @@ impl SideInputViews {
                 self.rows.clear(row.to_vec())?;
             }
         }
-        self.rows.clear(name(SET, &[set_name]))
+        self.rows.clear(set_row(set_name))
     }
 
     fn read_pair<'a>(&self, reader: &mut Reader<'a>) -> Result<(&'a [u8], &'a [u8])> {

@@ -10,7 +10,7 @@ use crate::encoding::ElementFormat;
 use crate::hold::{Hold, Holds, Reason};
 use crate::shard::ShardSet;
 use crate::snapshot::Pending;
-use crate::strict::Dice;
+use crate::strict::Choices;
 use crate::time::{EventTime, ProcessingTime, Synchronized};
 
 /// Travels in fewer chunks than any SDK queues for a bundle, so a slow bundle blocks no other.
@@ -56,7 +56,7 @@ pub struct Backlog {
     last_start: ProcessingTime,
     seconds_per_element: Option<f64>,
     /// In strict mode.
-    dice: Option<Dice>,
+    choices: Option<Choices>,
 }
 
 impl Backlog {
@@ -73,7 +73,7 @@ impl Backlog {
             waiting_bytes: 0,
             running: BTreeMap::new(),
             narrowed: HashMap::new(),
-            dice: None,
+            choices: None,
             running_holds: Holds::default(),
             running_panes: HashMap::new(),
             synchronized: Synchronized::default(),
@@ -89,7 +89,7 @@ impl Backlog {
 
     pub fn handle_signal(&mut self, signal: Signal) {
         match signal {
-            Signal::Strict(seed) => self.dice = Some(Dice::new(seed, "sizes")),
+            Signal::Strict(seed) => self.choices = Some(Choices::new(seed, "sizes")),
             Signal::Synchronized(Port::Main, value) => self.synchronized = value,
             _ => {}
         }
@@ -193,8 +193,8 @@ impl Backlog {
 
     /// Spreads what waits over the free cores, and keeps a bundle short once its speed is known.
     fn next_count(&mut self) -> usize {
-        if let Some(dice) = self.dice.as_mut().filter(|_| self.divisible) {
-            return dice.part_of(self.waiting_count);
+        if let Some(choices) = self.choices.as_mut().filter(|_| self.divisible) {
+            return choices.part_of(self.waiting_count);
         }
         let free = self.width.saturating_sub(self.running.len()).max(1);
         let share = self.waiting_count.div_ceil(free);
@@ -236,7 +236,7 @@ impl Backlog {
             // pays only when the bundle would be long.
             let worth_cutting = pending.batch.ordered_by.is_empty()
                 || self.seconds_per_element.is_some()
-                || self.dice.is_some();
+                || self.choices.is_some();
             if pending.batch.count > wanted - bundle.count && worth_cutting {
                 let batch = pending
                     .batch

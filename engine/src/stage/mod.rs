@@ -17,6 +17,7 @@ mod test_stream;
 mod watch;
 mod work;
 
+pub use crate::port::{Port, StageId};
 pub use backlog::Pace;
 pub use grouping::GroupingSpec;
 pub use spec::{Kind, StageSpec};
@@ -32,16 +33,6 @@ use crate::hold::Hold;
 use crate::snapshot::{Snapshot, Watermarks};
 use crate::time::{EventTime, Now, ProcessingTime, Synchronized};
 use crate::{Error, Result};
-
-/// A stage's place in its plan. Every stage comes after those that feed it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StageId(pub usize);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Port {
-    Main,
-    Side(usize),
-}
 
 /// Something that the job as a whole has decided.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

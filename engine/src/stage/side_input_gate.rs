@@ -1,7 +1,7 @@
 //! Stands before a stage, and lets each window of its input through once the side inputs of that
 //! window are ready. Only the SDK knows which side window a main window reads, so it is asked.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
@@ -108,11 +108,11 @@ pub struct SideInputGate {
     watermark: EventTime,
     /// What the stage has been told.
     passed_on: EventTime,
-    waiting: HashMap<Window, Waiting>,
+    waiting: BTreeMap<Window, Waiting>,
     holds: Holds,
     /// Main windows that have been let through and may have more to come.
     open: BTreeSet<Window>,
-    asking: HashMap<WorkId, (usize, Vec<Window>)>,
+    asking: BTreeMap<WorkId, (usize, Vec<Window>)>,
 }
 
 impl SideInputGate {
@@ -133,10 +133,10 @@ impl SideInputGate {
             store,
             watermark: EventTime::MIN,
             passed_on: EventTime::MIN,
-            waiting: HashMap::new(),
+            waiting: BTreeMap::new(),
             holds: Holds::default(),
             open: BTreeSet::new(),
-            asking: HashMap::new(),
+            asking: BTreeMap::new(),
         }
     }
 

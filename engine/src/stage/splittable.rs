@@ -1,7 +1,7 @@
 //! A stage that starts with a splittable DoFn. Its elements are restrictions, which come back as
 //! residuals until they are done. Each residual holds the watermark at its own estimate.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::backlog::{Backlog, Pace};
 use super::{Bundle, Outcome, Port, Purpose, Residual, Signal, Split};
@@ -33,7 +33,7 @@ struct Drain {
     /// Bundles that were running when it started. What they give back is not yet truncated.
     earlier_bundles: HashSet<WorkId>,
     to_truncate: Vec<Pending>,
-    truncating: HashMap<WorkId, Vec<Pending>>,
+    truncating: BTreeMap<WorkId, Vec<Pending>>,
 }
 
 impl Splittable {
@@ -91,7 +91,7 @@ impl Splittable {
         for residual in residuals {
             // Only a DoFn that reads without end stops by itself, or estimates a watermark. What it
             // has left is new work, and all else is a part of the bundle's.
-            let is_new = !was_split || self.unbounded && residual.watermark > EventTime::MIN;
+            let is_new = self.unbounded && (!was_split || residual.watermark > EventTime::MIN);
             let mut restrictions = self.pending(&residual.element, residual.watermark)?;
             for Pending { batch, .. } in &mut restrictions {
                 let fresh = (batch.synchronized, 0);

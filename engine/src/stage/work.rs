@@ -55,6 +55,8 @@ pub struct Bundle {
     pub origin: Option<Arc<Origin>>,
     /// The most times that any of its input has been in a bundle that failed.
     pub failures: u32,
+    /// It must be thrown away if it sets or clears any timer.
+    pub must_leave_timers: bool,
 }
 
 /// Work that the engine does itself. It owns all that it needs, so it can run on any thread.

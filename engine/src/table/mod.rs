@@ -264,6 +264,13 @@ impl Table {
         self.add_run(Arc::new(run))
     }
 
+    /// Moves the tree to disk, whatever the budget.
+    pub fn spill(&mut self) -> Result<()> {
+        self.flush()?;
+        let mut extents = self.runs.last().into_iter().flat_map(|run| run.extents());
+        extents.try_for_each(Extent::spill)
+    }
+
     /// What has changed since the last snapshot becomes a run, and older runs are only named.
     pub(crate) fn save(&mut self) -> Result<Vec<snapshot::Run>> {
         self.flush()?;

@@ -92,6 +92,10 @@ impl Run {
         }
     }
 
+    pub fn extents(&self) -> impl Iterator<Item = &Extent> {
+        self.blocks.iter().chain(&self.large)
+    }
+
     pub fn save(&self) -> Result<snapshot::Run> {
         if let Some(saved) = self.saved.get() {
             return Ok(saved.clone());

@@ -111,14 +111,16 @@ impl TriggerState {
             self.children[index].count_element(child, now);
         }
         // Should a merge make the window early again, its early trigger has seen the late elements.
-        if let (
-            Trigger::EndOfWindow {
-                early: Some(early), ..
-            },
-            true,
-        ) = (trigger, self.is_late)
-        {
+        if let Some(early) = self.idle_early(trigger) {
             self.children[0].count_element(early, now);
+        }
+    }
+
+    /// The early trigger, once the late one has taken over.
+    fn idle_early<'t>(&self, trigger: &'t Trigger) -> Option<&'t Trigger> {
+        match trigger {
+            Trigger::EndOfWindow { early, .. } if self.is_late => early.as_deref(),
+            _ => None,
         }
     }
 
@@ -192,18 +194,16 @@ impl TriggerState {
     }
 
     /// Its window has become a new one. If that has yet to end, it can be early and on time again.
-    /// Otherwise an early trigger forgets the late elements that it has seen, as Java's does.
+    /// Then an early trigger that had handed over keeps its deadline and not its count, as Java's does.
     pub fn on_merge(&mut self, trigger: &Trigger, window_ended: bool) {
+        if let Some(early) = self.idle_early(trigger) {
+            match window_ended {
+                true => self.children[0] = Self::new(early),
+                false => self.children[0].elements = 0,
+            }
+        }
         if !window_ended {
             self.finished &= !std::mem::take(&mut self.is_late);
-        } else if let (
-            Trigger::EndOfWindow {
-                early: Some(early), ..
-            },
-            true,
-        ) = (trigger, self.is_late)
-        {
-            self.children[0] = Self::new(early);
         }
         for (state, child) in self.children.iter_mut().zip(trigger.children()) {
             state.on_merge(child, window_ended);

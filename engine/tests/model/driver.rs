@@ -189,7 +189,7 @@ impl Driver {
             Port::Side(index) => self.spec.side_inputs[index].layout(),
         };
         let mut writer = self.writer(&self.spec.format, layout);
-        writer.trace(self.origin.clone());
+        writer.trace(self.origin.clone(), true);
         writer.write(0, elements).unwrap();
         self.now.commits += 1;
         for delivery in writer.finish().unwrap() {

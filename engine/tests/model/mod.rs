@@ -14,10 +14,12 @@ mod watch;
 
 use proptest::test_runner::{Config, RngSeed};
 
+/// `FRESNEL_SEED` gives other cases, as it does for the simulation.
 fn seeded(cases: u32) -> Config {
+    let seed = std::env::var("FRESNEL_SEED").map_or(1, |seed| seed.parse().unwrap());
     Config {
         cases,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         ..Config::default()
     }

@@ -198,12 +198,13 @@ fn a_session_that_grows_after_its_end_has_its_new_end_as_its_timestamp() {
 }
 
 #[test]
-fn late_elements_count_toward_the_early_trigger_of_a_session_that_opens_again() {
+fn a_session_that_opens_again_counts_toward_its_early_trigger_from_there() {
     let count = |count| Some(Box::new(Trigger::ElementCount(count)));
     let (early, late) = (count(2), count(3));
     let grouper = &mut sessions(Trigger::EndOfWindow { early, late });
     add_to_session(grouper, 10);
     assert_eq!(advance(grouper, 17), [(OnTime, vec![10])]);
     assert_eq!(add_to_session(grouper, 10), []);
-    assert_eq!(add_to_session(grouper, 12), [(Early, vec![10, 12])]);
+    assert_eq!(add_to_session(grouper, 12), []);
+    assert_eq!(add_to_session(grouper, 13), [(Early, vec![10, 12, 13])]);
 }

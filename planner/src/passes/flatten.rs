@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use fresnel_proto::urn::transform::{FLATTEN, GROUP_BY_KEY};
 
 use crate::graph::Graph;
-use crate::{EnvironmentId, Result, Sdk};
+use crate::{EnvironmentId, Quirk, Result};
 
 pub fn run(graph: &mut Graph<'_>) -> Result<()> {
     // For each collection: the environment nearest upstream, and whether a grouping made it.
@@ -22,9 +22,10 @@ pub fn run(graph: &mut Graph<'_>) -> Result<()> {
                 None => graph.any_environment()?,
             };
             step.environment = Some(environment);
-            // Go reads groups only for a step that comes straight after the source.
-            let is_go = graph.environments[environment.0].sdk == Sdk::Go;
-            step.breaks_fusion |= is_go && inputs.iter().any(|(_, grouped)| *grouped);
+            let is_picky = graph.environments[environment.0]
+                .sdk
+                .has(Quirk::ReadsGroupsOnlyAtTheSource);
+            step.breaks_fusion |= is_picky && inputs.iter().any(|(_, grouped)| *grouped);
         }
         let origin = (step.environment.or(upstream), step.urn() == GROUP_BY_KEY);
         origins.extend(step.outputs().map(|id| (id.clone(), origin)));

@@ -15,7 +15,7 @@ use fresnel_proto::urn::transform::{FLATTEN, TEST_STREAM};
 
 use crate::error::{decode, refuse};
 use crate::graph::{Graph, Step};
-use crate::{EnvironmentId, Result, Sdk};
+use crate::{EnvironmentId, Quirk, Result};
 
 /// Returns how far the clock moves at each step, if there is a TestStream. Several play together.
 pub fn run(graph: &mut Graph<'_>) -> Result<Option<Vec<i64>>> {
@@ -29,8 +29,10 @@ pub fn run(graph: &mut Graph<'_>) -> Result<Option<Vec<i64>>> {
             id => graph.environment(id).or_else(|_| graph.any_environment())?,
         };
         let payload: TestStreamPayload = decode(step.transform.payload())?;
-        let is_go = graph.environments[environment.0].sdk == Sdk::Go;
-        let events = events(&payload, is_go);
+        let is_bare = graph.environments[environment.0]
+            .sdk
+            .has(Quirk::WritesBareTestElements);
+        let events = events(&payload, is_bare);
         let clock = clock.get_or_insert_default();
         clock.resize(clock.len().max(events.len()), 0);
         for (advance, event) in clock.iter_mut().zip(&events) {
@@ -41,7 +43,7 @@ pub fn run(graph: &mut Graph<'_>) -> Result<Option<Vec<i64>>> {
         let mut steps = Vec::new();
         for (tag, output) in &step.transform.outputs {
             // Go's payload names a coder that need not exist.
-            let coder = match is_go {
+            let coder = match is_bare {
                 true => graph.collection(output)?.coder_id.clone(),
                 false => payload.coder_id.clone(),
             };

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use super::group::Schedule;
+use super::group::Waits;
 use super::index::GroupId;
-use super::outlook::Outlook;
+use super::summary::Summary;
 use super::table::Horizon;
 use crate::hold::Holds;
 use crate::time::{EventTime, ProcessingTime};
@@ -35,8 +35,8 @@ fn reschedule<T: Ord>(
 }
 
 impl Agenda {
-    pub fn update(&mut self, id: GroupId, schedule: &mut Schedule, new: Schedule) {
-        let old = std::mem::replace(schedule, new);
+    pub fn update(&mut self, id: GroupId, waits: &mut Waits, new: Waits) {
+        let old = std::mem::replace(waits, new);
         let (was, is) = (old.deadlines, new.deadlines);
         reschedule(&mut self.alarms, id, old.alarm, new.alarm);
         reschedule(&mut self.processing, id, was.processing, is.processing);
@@ -52,28 +52,29 @@ impl Agenda {
         }
     }
 
-    /// A group whose window has ended or expired, or else one whose trigger's time has come.
-    pub fn next_due(&self, horizon: Horizon) -> Option<GroupId> {
-        let alarm = self.alarms.first();
-        let ended = alarm.filter(|(at, _)| at.is_passed_by(horizon.watermark));
-        let due = |set: &BTreeSet<(ProcessingTime, GroupId)>, now| {
-            set.first().filter(|(at, _)| *at <= now).map(|(_, id)| *id)
-        };
-        ended
-            .map(|(_, id)| *id)
-            .or_else(|| due(&self.processing, horizon.now))
-            .or_else(|| due(&self.synchronized, horizon.synchronized))
+    /// The groups whose windows have ended or expired, and then those whose trigger's time has come.
+    pub fn due(&self, horizon: Horizon) -> impl Iterator<Item = GroupId> {
+        let alarms = self.alarms.iter();
+        let ended = alarms.take_while(move |(at, _)| at.is_passed_by(horizon.watermark));
+        let clocks = [
+            (&self.processing, horizon.now),
+            (&self.synchronized, horizon.synchronized),
+        ];
+        let reached = clocks
+            .into_iter()
+            .flat_map(|(set, now)| set.range(..=(now, GroupId(u32::MAX))));
+        ended.map(|(_, id)| *id).chain(reached.map(|(_, id)| *id))
     }
 
-    pub fn outlook(&self) -> Outlook {
-        Outlook {
+    pub fn summary(&self) -> Summary {
+        Summary {
             alarm: self.alarms.first().map(|(at, _)| *at),
             deadlines: Deadlines {
                 processing: self.processing.first().map(|(at, _)| *at),
                 synchronized: self.synchronized.first().map(|(at, _)| *at),
             },
             hold: self.holds.earliest(),
-            ..Outlook::default()
+            ..Summary::default()
         }
     }
 }

@@ -21,7 +21,7 @@ pub struct Occasion {
 
 /// What the table's indexes say of a group, so that it can be found there again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Schedule {
+pub struct Waits {
     pub alarm: Option<EventTime>,
     pub hold: Option<EventTime>,
     pub deadlines: Deadlines,
@@ -37,7 +37,7 @@ pub struct Group {
     pub ended: bool,
     /// It waits in the table's list of groups to look at.
     pub touched: bool,
-    pub schedule: Schedule,
+    pub waits: Waits,
     /// Some of the elements that no pane has shown came in an early pane, and are to leave in one.
     pub has_early_input: bool,
     /// A drain caused some of its elements.
@@ -58,7 +58,7 @@ impl Group {
             values: ValueList::default(),
             trigger: TriggerState::new(&windowing.trigger),
             touched: false,
-            schedule: Schedule::default(),
+            waits: Waits::default(),
             has_early_input: false,
             is_draining: false,
             fresh: false,
@@ -67,7 +67,7 @@ impl Group {
         }
     }
 
-    /// All but its key, its window and its values. Its schedule follows from the rest.
+    /// All but its key, its window and its values. What it waits for follows from the rest.
     pub fn encode(&self, out: &mut Vec<u8>) {
         let flags = [self.is_draining, self.has_early_input, self.ended];
         let flags = flags

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::outlook::Outlook;
+use super::summary::Summary;
 use crate::encoding::{ElementFormat, Reader};
 use crate::snapshot::Arrival;
 use crate::time::{EventTime, earlier};
-use crate::windowing::{Merging, TimestampCombiner, Windowing};
+use crate::windowing::{TimestampCombiner, Windowing};
 
 /// How much of a shard is looked at to count its windows.
 pub const GLANCE: usize = 200;
@@ -74,11 +74,10 @@ impl Inbox {
         }
     }
 
-    pub fn outlook(&self, windowing: &Windowing) -> Outlook {
-        let can_wait = windowing.trigger.waits_for_watermark()
-            && windowing.merging != Merging::AskTheSdk
-            && self.arrivals.len() <= MAX_WAITING_ARRIVALS;
-        Outlook {
+    pub fn summary(&self, windowing: &Windowing) -> Summary {
+        let can_wait =
+            windowing.trigger.waits_for_watermark() && self.arrivals.len() <= MAX_WAITING_ARRIVALS;
+        Summary {
             is_urgent: !can_wait && !self.arrivals.is_empty(),
             alarm: self.first_window_end,
             hold: match windowing.timestamps {
@@ -87,7 +86,7 @@ impl Inbox {
             },
             elements: self.count,
             bytes: self.bytes,
-            ..Outlook::default()
+            ..Summary::default()
         }
     }
 

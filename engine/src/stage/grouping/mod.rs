@@ -8,8 +8,8 @@ mod group;
 mod inbox;
 mod index;
 mod merging;
-mod outlook;
 mod partition;
+mod summary;
 mod table;
 mod task;
 mod values;
@@ -56,9 +56,9 @@ struct Shard {
 impl Shard {
     /// Returns an estimate of the bytes that the work will handle.
     fn start_work(&mut self, windowing: &Windowing) -> usize {
-        let outlook = self.partition.outlook(windowing);
-        self.busy_hold = earlier(Some(self.settled), outlook.hold);
-        outlook.bytes
+        let summary = self.partition.summary(windowing);
+        self.busy_hold = earlier(Some(self.settled), summary.hold);
+        summary.bytes
     }
 }
 
@@ -71,9 +71,9 @@ pub struct Grouping {
     shards: BTreeMap<ShardId, Shard>,
     /// As of the last status.
     due: ShardSet,
-    /// Shards whose last turn ended early. They go first, so that few indexes exist at once.
+    /// Shards whose last task ended early. They go first, so that few indexes exist at once.
     unfinished: ShardSet,
-    next_turn: ShardId,
+    next_shard: ShardId,
     asking: HashMap<WorkId, Vec<(ShardId, Question)>>,
     /// Of the bundles that ask them, since one last committed.
     failures: u32,
@@ -91,7 +91,7 @@ impl Grouping {
             shards: BTreeMap::new(),
             due: ShardSet::default(),
             unfinished: ShardSet::default(),
-            next_turn: ShardId::default(),
+            next_shard: ShardId::default(),
             asking: HashMap::new(),
             failures: 0,
             dropped: 0,
@@ -142,7 +142,7 @@ impl Grouping {
             let Some(shard) = self.shards.get_mut(&id) else {
                 continue;
             };
-            match partition.outlook(&self.spec.windowing).is_due(task.horizon) {
+            match partition.summary(&self.spec.windowing).is_due(task.horizon) {
                 true => self.unfinished.insert(id),
                 false => {
                     (shard.settled, shard.synchronized) =
@@ -262,17 +262,17 @@ impl Stage for Grouping {
         let (mut synchronized, mut awaited) = (self.synchronized, None);
         self.due = ShardSet::default();
         for (&id, shard) in &mut self.shards {
-            let outlook = shard.partition.outlook(&self.spec.windowing);
-            hold = hold.or_earlier(outlook.hold, Reason::OpenWindow);
+            let summary = shard.partition.summary(&self.spec.windowing);
+            hold = hold.or_earlier(summary.hold, Reason::OpenWindow);
             if shard.busy_hold.is_some() {
                 hold = hold.or_earlier(shard.busy_hold, Reason::RunningBundle);
-            } else if outlook.is_due(horizon) {
+            } else if summary.is_due(horizon) {
                 hold = hold.or_earlier(Some(shard.settled), Reason::PendingElements);
                 runnable_bytes += shard.partition.inbox.bytes();
                 self.due.insert(id);
             } else {
                 (shard.settled, shard.synchronized) = (horizon.watermark, self.synchronized);
-                let next = outlook.deadlines;
+                let next = summary.deadlines;
                 let synchronized_later = next.synchronized.filter(|at| *at > now.processing);
                 awaited = earlier(
                     awaited,
@@ -297,7 +297,7 @@ impl Stage for Grouping {
         if let Some(work) = self.ask_about_merges(id)? {
             return Ok(Some(work));
         }
-        let mut due: Vec<ShardId> = self.due.starting_at(self.next_turn).collect();
+        let mut due: Vec<ShardId> = self.due.starting_at(self.next_shard).collect();
         due.sort_by_key(|id| !self.unfinished.contains(*id));
         let (mut loans, mut size) = (Vec::new(), 0);
         for shard_id in due {
@@ -306,7 +306,7 @@ impl Stage for Grouping {
                 loans.push((shard_id, std::mem::take(&mut shard.partition)));
                 self.due.remove(shard_id);
                 self.unfinished.remove(shard_id);
-                self.next_turn = shard_id.next();
+                self.next_shard = shard_id.next();
             }
         }
         if loans.is_empty() {
@@ -330,9 +330,9 @@ impl Stage for Grouping {
         let (mut groups, mut elements) = (0, 0);
         for Shard { partition, .. } in self.shards.values() {
             partition.find_windows(&self.format, &mut ends);
-            let outlook = partition.outlook(&self.spec.windowing);
-            groups += outlook.groups;
-            elements += outlook.elements;
+            let summary = partition.summary(&self.spec.windowing);
+            groups += summary.groups;
+            elements += summary.elements;
         }
         ends.retain(|end| !end.is_passed_by(self.watermarks.input));
         Inventory {

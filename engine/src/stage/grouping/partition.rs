@@ -7,8 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::inbox::Inbox;
-use super::outlook::Outlook;
-use super::table::{Frozen, GroupTable, Horizon, Pause, Turn};
+use super::summary::Summary;
+use super::table::{Emitter, Frozen, GroupTable, Horizon, Stopped};
 use crate::Result;
 use crate::encoding::ElementFormat;
 use crate::partition::by_shard;
@@ -27,8 +27,8 @@ const SHARING_BYTES: usize = 4 << 20;
 pub struct Partition {
     pub inbox: Inbox,
     groups: Groups,
-    /// Of `groups`, as of their last turn.
-    outlook: Outlook,
+    /// Of `groups`, as of their last task.
+    summary: Summary,
 }
 
 #[derive(Debug, Default)]
@@ -41,8 +41,8 @@ enum Groups {
 }
 
 impl Partition {
-    pub fn outlook(&self, windowing: &Windowing) -> Outlook {
-        self.outlook.and(self.inbox.outlook(windowing))
+    pub fn summary(&self, windowing: &Windowing) -> Summary {
+        self.summary.and(self.inbox.summary(windowing))
     }
 
     /// A table with questions for the SDK is never forked, and is frozen only for a snapshot.
@@ -55,17 +55,17 @@ impl Partition {
 
     /// Call it after changing the live table.
     pub fn refresh(&mut self, windowing: &Windowing) {
-        self.outlook = match &self.groups {
-            Groups::None => Outlook::default(),
-            Groups::Live(table) => table.outlook(),
-            Groups::Frozen(frozen) => frozen.outlook,
+        self.summary = match &self.groups {
+            Groups::None => Summary::default(),
+            Groups::Live(table) => table.summary(),
+            Groups::Frozen(frozen) => frozen.summary,
             Groups::Forked(parts) => {
-                let outlooks = parts.values().map(|part| part.outlook(windowing));
-                outlooks.fold(Outlook::default(), Outlook::and)
+                let summarys = parts.values().map(|part| part.summary(windowing));
+                summarys.fold(Summary::default(), Summary::and)
             }
         };
-        if self.outlook.groups + self.outlook.elements == 0 {
-            (self.groups, self.outlook) = Default::default();
+        if self.summary.groups + self.summary.elements == 0 {
+            (self.groups, self.summary) = Default::default();
         }
     }
 
@@ -74,7 +74,7 @@ impl Partition {
         self.inbox.find_windows(format, ends);
         match &self.groups {
             Groups::Live(table) => table.find_windows(ends),
-            _ => ends.extend(self.outlook.alarm),
+            _ => ends.extend(self.summary.alarm),
         }
     }
 
@@ -126,25 +126,27 @@ impl Partition {
         partition
     }
 
-    /// Works up to `horizon`, until the turn is over or the SDK must be asked.
-    pub fn run(&mut self, level: u8, horizon: Horizon, turn: &mut Turn<'_>) -> Result<()> {
+    /// Works up to `horizon`, until the emitter is full or the SDK must be asked.
+    pub fn run(&mut self, level: u8, horizon: Horizon, emitter: &mut Emitter<'_>) -> Result<()> {
         self.groups = match std::mem::take(&mut self.groups) {
-            Groups::None => self.run_table(GroupTable::new(turn).into(), level, horizon, turn)?,
-            Groups::Live(table) => self.run_table(table, level, horizon, turn)?,
+            Groups::None => {
+                self.run_table(GroupTable::new(emitter).into(), level, horizon, emitter)?
+            }
+            Groups::Live(table) => self.run_table(table, level, horizon, emitter)?,
             Groups::Frozen(frozen) => {
-                self.run_table(frozen.thaw(turn)?.into(), level, horizon, turn)?
+                self.run_table(frozen.thaw(emitter)?.into(), level, horizon, emitter)?
             }
             forked => forked,
         };
         if let Groups::Forked(parts) = &mut self.groups {
-            share_out(&mut self.inbox, parts, level + 1, turn)?;
+            share_out(&mut self.inbox, parts, level + 1, emitter)?;
             for part in parts.values_mut() {
-                if !turn.is_over() && part.outlook(turn.windowing).is_due(horizon) {
-                    part.run(level + 1, horizon, turn)?;
+                if !emitter.is_full() && part.summary(emitter.windowing).is_due(horizon) {
+                    part.run(level + 1, horizon, emitter)?;
                 }
             }
         }
-        self.refresh(turn.windowing);
+        self.refresh(emitter.windowing);
         Ok(())
     }
 
@@ -153,22 +155,22 @@ impl Partition {
         mut table: Box<GroupTable>,
         level: u8,
         horizon: Horizon,
-        turn: &mut Turn<'_>,
+        emitter: &mut Emitter<'_>,
     ) -> Result<Groups> {
         loop {
-            let (is_at_rest, forks) = match table.run(&mut self.inbox, horizon, turn)? {
-                Pause::AtRest if table.should_shed() => (true, table.is_slow_to_thaw()),
-                Pause::AtRest | Pause::Unfinished => return Ok(Groups::Live(table)),
-                Pause::TooLarge => (false, table.has_too_many_keys()),
+            let (is_at_rest, forks) = match table.run(&mut self.inbox, horizon, emitter)? {
+                Stopped::AtRest if table.should_shed() => (true, table.is_slow_to_thaw()),
+                Stopped::AtRest | Stopped::Unfinished => return Ok(Groups::Live(table)),
+                Stopped::TooLarge => (false, table.has_too_many_keys()),
             };
-            if forks && may_fork(level, turn.windowing) {
+            if forks && may_fork(level, emitter.windowing) {
                 return fork(*table, level);
             }
             let frozen = table.freeze()?;
             if is_at_rest {
                 return Ok(Groups::Frozen(frozen.into()));
             }
-            *table = frozen.thaw(turn)?;
+            *table = frozen.thaw(emitter)?;
         }
     }
 }
@@ -182,7 +184,7 @@ fn fork(table: GroupTable, level: u8) -> Result<Groups> {
     let parts = parts.into_iter().map(|(id, frozen)| {
         let part = Partition {
             inbox: Inbox::default(),
-            outlook: frozen.outlook,
+            summary: frozen.summary,
             groups: Groups::Frozen(frozen.into()),
         };
         (id, part)
@@ -195,10 +197,10 @@ fn share_out(
     inbox: &mut Inbox,
     parts: &mut BTreeMap<ShardId, Partition>,
     level: u8,
-    turn: &Turn<'_>,
+    emitter: &Emitter<'_>,
 ) -> Result<()> {
-    let is_timeless = turn.windowing.trigger.waits_for_watermark()
-        && !turn.windowing.trigger.uses_processing_time();
+    let is_timeless = emitter.windowing.trigger.waits_for_watermark()
+        && !emitter.windowing.trigger.uses_processing_time();
     let mut chunk = Vec::new();
     while let Some(arrival) = inbox.pop() {
         chunk.extend_from_slice(&arrival.batch.extent.read()?);
@@ -215,7 +217,7 @@ fn share_out(
             continue;
         }
         let shard_of = |key: &[u8]| ShardId::at_level(key, level);
-        for batch in by_shard(&chunk, turn.format, shard_of, turn.store)? {
+        for batch in by_shard(&chunk, emitter.format, shard_of, emitter.store)? {
             let part = parts.entry(batch.shard).or_default();
             part.inbox.push(Arrival { batch, ..arrival });
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::GroupingSpec;
 use super::partition::Partition;
-use super::table::{Horizon, Turn};
+use super::table::{Emitter, Horizon};
 use crate::batch::Origin;
 use crate::encoding::{ElementFormat, Shape, TOKEN_ONLY};
 use crate::output::OutputWriter;
@@ -41,7 +41,7 @@ impl GroupingTask {
     fn write_each_pane(
         &self,
         grouping: usize,
-        turn: Turn<'_>,
+        emitter: Emitter<'_>,
         output: &mut OutputWriter,
     ) -> Result<()> {
         let Shape::Pair(key, value) = &self.format.value else {
@@ -51,8 +51,8 @@ impl GroupingTask {
             value: Shape::pair((**key).clone(), Shape::iterable((**value).clone())),
             ..self.format.clone()
         };
-        let mut large_groups = turn.large_groups.into_iter();
-        format.scan(&turn.panes, |place, pane| {
+        let mut large_groups = emitter.large_groups.into_iter();
+        format.scan(&emitter.panes, |place, pane| {
             // Neighbours here share a shard, and would wait for each other.
             let mut finer = ShardSet::default();
             finer.insert(ShardId::at_level(pane.key(), 1));
@@ -61,15 +61,18 @@ impl GroupingTask {
             output.attach(Vec::from_iter(
                 is_paged.then(|| large_groups.next()).flatten(),
             ));
-            output.trace(Some(Arc::new(Origin {
-                grouping,
-                key: pane.key().to_vec(),
-                window: pane.first_window().unwrap_or_else(Window::global),
-                commits: self.commits,
-                place,
-                is_late: pane.pane.timing == Timing::Late,
-                is_empty: pane.value() == [0; 4],
-            })));
+            output.trace(
+                Some(Arc::new(Origin {
+                    grouping,
+                    key: pane.key().to_vec(),
+                    window: pane.first_window().unwrap_or_else(Window::global),
+                    commits: self.commits,
+                    place,
+                    is_late: pane.pane.timing == Timing::Late,
+                    is_empty: pane.value() == [0; 4],
+                })),
+                true,
+            );
             output.write(0, pane.encoded)
         })
     }
@@ -77,7 +80,7 @@ impl GroupingTask {
 
 impl Task for GroupingTask {
     fn run(&mut self, output: &mut OutputWriter) -> Result<()> {
-        let mut turn = Turn {
+        let mut emitter = Emitter {
             windowing: &self.spec.windowing,
             format: &self.format,
             store: &self.store,
@@ -90,23 +93,23 @@ impl Task for GroupingTask {
         };
         let mut shards = ShardSet::default();
         for (id, partition) in &mut self.loans {
-            let before = turn.panes.len();
-            if !turn.is_over() {
-                partition.run(0, self.horizon, &mut turn)?;
+            let before = emitter.panes.len();
+            if !emitter.is_full() {
+                partition.run(0, self.horizon, &mut emitter)?;
             }
-            if turn.panes.len() > before {
+            if emitter.panes.len() > before {
                 shards.insert(*id);
             }
         }
-        self.dropped = turn.dropped;
+        self.dropped = emitter.dropped;
         if let Some(grouping) = self.spec.origin {
-            return self.write_each_pane(grouping, turn, output);
+            return self.write_each_pane(grouping, emitter, output);
         }
-        if turn.windowing.fires_repeatedly() {
+        if emitter.windowing.fires_repeatedly() {
             output.order_by(shards);
         }
-        output.attach(turn.large_groups);
-        output.write(0, turn.panes)
+        output.attach(emitter.large_groups);
+        output.write(0, emitter.panes)
     }
 
     fn is_small(&self) -> bool {

@@ -2,12 +2,14 @@
 //! key is in one bundle at a time.
 
 mod shard;
+mod timer_runs;
 mod timers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use self::shard::{Context, StatefulShard};
+use self::timer_runs::TimerRuns;
 use self::timers::Timer;
 use super::backlog::{BUNDLE_BYTES, Pace};
 use super::{Bundle, Inventory, Outcome, Port, Signal, Stage, Status, Watermarks, Work, WorkId};
@@ -17,7 +19,7 @@ use crate::segment::SegmentStore;
 use crate::shard::{SHARDS, ShardId, ShardSet};
 use crate::snapshot::{self, Snapshot};
 use crate::state::{StateLease, StateSpec};
-use crate::strict::Dice;
+use crate::strict::Choices;
 use crate::time::{EventTime, Now, ProcessingTime, Synchronized, earlier};
 use crate::windowing::AllowedLateness;
 use crate::{Error, Result};
@@ -47,6 +49,13 @@ pub struct StatefulSpec {
 }
 
 impl StatefulSpec {
+    /// Without the prefix that Python and Java give it.
+    pub fn timer_name(&self, family: usize) -> &str {
+        let name = &self.family_names[family];
+        let bare = name.strip_prefix("ts-").or(name.strip_prefix("tfs-"));
+        bare.unwrap_or(name)
+    }
+
     /// What a worker has set, in a window with this expiry.
     fn timer(&self, family: usize, times: TimerTimes, expiry: EventTime, now: Now) -> Timer {
         let domain = self.families[family];
@@ -65,6 +74,16 @@ impl StatefulSpec {
     }
 }
 
+/// What a running bundle has.
+#[derive(Default)]
+struct Loan {
+    shards: Vec<ShardId>,
+    /// Those of them that it fires timers for, and the timers' families.
+    firing: ShardSet,
+    families: Vec<usize>,
+    has_run: bool,
+}
+
 pub struct Stateful {
     spec: Arc<StatefulSpec>,
     format: ElementFormat,
@@ -77,12 +96,13 @@ pub struct Stateful {
     shards: BTreeMap<ShardId, StatefulShard>,
     /// As of the last status.
     ready: ShardSet,
-    next_turn: ShardId,
-    running: HashMap<WorkId, Vec<ShardId>>,
+    next_shard: ShardId,
+    running: HashMap<WorkId, Loan>,
+    runs: TimerRuns,
     dropped: u64,
     dropped_timers: u64,
     /// In strict mode.
-    dice: Option<Dice>,
+    choices: Option<Choices>,
 }
 
 impl Stateful {
@@ -93,6 +113,7 @@ impl Stateful {
         store: SegmentStore,
     ) -> Self {
         Self {
+            runs: TimerRuns::new(spec.families.len()),
             spec,
             format,
             store,
@@ -102,11 +123,11 @@ impl Stateful {
             synchronized: Synchronized::default(),
             shards: BTreeMap::new(),
             ready: ShardSet::default(),
-            next_turn: ShardId::default(),
+            next_shard: ShardId::default(),
             running: HashMap::new(),
             dropped: 0,
             dropped_timers: 0,
-            dice: None,
+            choices: None,
         }
     }
 
@@ -149,7 +170,11 @@ impl Stage for Stateful {
 
     fn handle_outcome(&mut self, id: WorkId, outcome: Outcome, now: Now) -> Result<()> {
         let mut result = outcome.into_bundle()?;
-        let leased = self.running.remove(&id).unwrap_or_default();
+        let loan = self.running.remove(&id).unwrap_or_default();
+        loan.families
+            .into_iter()
+            .for_each(|family| self.runs.count(family));
+        let leased = loan.shards;
         let Shape::Pair(key, _) = &self.format.value else {
             return Err(Error::Malformed("a stateful step's input has no key"));
         };
@@ -168,6 +193,9 @@ impl Stage for Stateful {
                     .get_mut(&owner)
                     .filter(|_| leased.contains(&owner));
                 let shard = shard.ok_or(Error::ForeignKey)?;
+                if loan.firing.contains(owner) {
+                    self.runs.rule_out();
+                }
                 self.dropped_timers += shard.change_timer(*family, change, &self.spec, now)?;
             }
         }
@@ -175,15 +203,19 @@ impl Stage for Stateful {
     }
 
     fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
-        let leased = self.running.remove(&id).unwrap_or_default();
-        self.next_turn = leased.first().copied().unwrap_or(self.next_turn);
+        let loan = self.running.remove(&id).unwrap_or_default();
+        if loan.has_run && !has_failed {
+            self.runs.rule_out();
+        }
+        let leased = loan.shards;
+        self.next_shard = leased.first().copied().unwrap_or(self.next_shard);
         let mut shards = self.shards.iter_mut().filter(|(id, _)| leased.contains(id));
         shards.try_for_each(|(_, shard)| shard.abort_lease(has_failed))
     }
 
     fn handle_signal(&mut self, signal: Signal) {
         match signal {
-            Signal::Strict(seed) => self.dice = Some(Dice::new(seed, "sizes")),
+            Signal::Strict(seed) => self.choices = Some(Choices::new(seed, "sizes")),
             Signal::Synchronized(Port::Main, value) => self.synchronized = value,
             _ => {}
         }
@@ -273,8 +305,8 @@ impl Stage for Stateful {
             now,
         };
         let free = self.width.saturating_sub(self.running.len()).max(1);
-        let share = match &mut self.dice {
-            Some(dice) => dice.part_of(self.ready.len()),
+        let share = match &mut self.choices {
+            Some(choices) => choices.part_of(self.ready.len()),
             None => self.ready.len().div_ceil(free),
         };
         let mut bundle = Bundle {
@@ -282,23 +314,41 @@ impl Stage for Stateful {
             ..Bundle::default()
         };
         let mut lease = StateLease::new(self.spec.state.clone());
-        let mut leased = Vec::new();
-        let mut bytes = 0;
-        for shard_id in std::mem::take(&mut self.ready).starting_at(self.next_turn) {
-            if leased.len() == share || bytes >= BUNDLE_BYTES {
+        let (mut loan, mut bytes) = (Loan::default(), 0);
+        for shard_id in std::mem::take(&mut self.ready).starting_at(self.next_shard) {
+            let Some(shard) = self.shards.get_mut(&shard_id) else {
+                continue;
+            };
+            let (origin, fires) = (shard.next_origin(), shard.has_timers_next());
+            if loan.shards.is_empty() {
+                bundle.origin = origin;
+            } else if loan.shards.len() == share
+                || bytes >= BUNDLE_BYTES
+                || origin != bundle.origin
+                // The timers that elements set must not be taken for the work of a run.
+                || self.runs.allows_any() && fires == loan.firing.is_empty()
+            {
                 self.ready.insert(shard_id);
-            } else if let Some(shard) = self.shards.get_mut(&shard_id) {
-                let (room, dice) = (BUNDLE_BYTES - bytes, self.dice.as_mut());
-                bytes += shard.start_lease(&mut bundle, room, dice, &context)?;
-                lease.add(shard_id, shard.state());
-                leased.push(shard_id);
+                continue;
+            }
+            let (room, choices) = (BUNDLE_BYTES - bytes, self.choices.as_mut());
+            bytes += shard.start_lease(&mut bundle, room, choices, &mut self.runs, &context)?;
+            lease.add(shard_id, shard.state());
+            loan.shards.push(shard_id);
+            if fires {
+                loan.firing.insert(shard_id);
             }
         }
-        let Some(last) = leased.last() else {
+        let Some(last) = loan.shards.last() else {
             return Ok(None);
         };
-        self.next_turn = last.next();
-        self.running.insert(id, leased);
+        self.next_shard = last.next();
+        loan.families = (0..bundle.timers.len())
+            .filter(|f| !bundle.timers[*f].is_empty())
+            .collect();
+        loan.has_run = std::mem::take(&mut self.runs.is_in_use);
+        bundle.must_leave_timers = loan.has_run;
+        self.running.insert(id, loan);
         bundle.state = Some(lease);
         Ok(Some(Work::Bundle(bundle)))
     }

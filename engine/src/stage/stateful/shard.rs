@@ -9,10 +9,11 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use super::timer_runs::TimerRuns;
 use super::timers::{Timer, TimerId, Timers};
 use super::{StatefulSpec, TimeDomain};
 use crate::Result;
-use crate::batch::Batch;
+use crate::batch::{Batch, Origin};
 use crate::encoding::{ElementFormat, TimerChange, TimerTimes, write};
 use crate::hold::{Hold, Reason};
 use crate::pane::{Pane, Timing};
@@ -21,7 +22,7 @@ use crate::shard::ShardId;
 use crate::snapshot::{self, Arrival, SortedElement};
 use crate::stage::Bundle;
 use crate::state::{StateLease, has_state};
-use crate::strict::Dice;
+use crate::strict::Choices;
 use crate::table::{Range, Table};
 use crate::time::{EventTime, Now, ProcessingTime, Synchronized};
 use crate::window::Window;
@@ -159,7 +160,7 @@ impl StatefulShard {
     pub fn receive(&mut self, batch: Batch, context: &Context<'_>) -> Result<usize> {
         let window = batch.window.clone().unwrap_or_else(Window::global);
         let lateness = context.spec.lateness;
-        if lateness.expiry(&window).is_passed_by(context.watermark) {
+        if batch.count == 0 || lateness.expiry(&window).is_passed_by(context.watermark) {
             return Ok(batch.count);
         }
         self.windows.insert(window.clone());
@@ -410,13 +411,27 @@ impl StatefulShard {
         self.state.clone()
     }
 
+    pub fn has_timers_next(&self) -> bool {
+        matches!(self.next, Some(Step::Timers { .. }))
+    }
+
+    /// The pane that its next input was made from, if a side input needs to know.
+    pub fn next_origin(&self) -> Option<Arc<Origin>> {
+        let next = self
+            .inbox
+            .front()
+            .filter(|_| matches!(self.next, Some(Step::Arrivals)));
+        next?.batch.origin.clone()
+    }
+
     /// Adds the next step to `bundle`, and returns the bytes added. That is either timers or
     /// elements, since the SDKs differ on which of them they take first.
     pub fn start_lease(
         &mut self,
         bundle: &mut Bundle,
         room: usize,
-        dice: Option<&mut Dice>,
+        choices: Option<&mut Choices>,
+        runs: &mut TimerRuns,
         context: &Context<'_>,
     ) -> Result<usize> {
         self.lease_hold = Some(self.hold(Hold::upstream(self.settled)).time);
@@ -425,7 +440,7 @@ impl StatefulShard {
             Some(Step::Timers { domain, until }) => {
                 let (most, coder) = (room.div_ceil(TIMER_BYTES), context.format.window);
                 self.timers
-                    .take_due((domain, until), most, coder, |id, timer| {
+                    .take_due((domain, until), most, coder, runs, |id, timer| {
                         let out = &mut bundle.timers[id.family];
                         timer.times.encode(id.key, id.tag, &id.window, out);
                         bytes += TIMER_BYTES;
@@ -446,14 +461,16 @@ impl StatefulShard {
                 }
             }
             Some(Step::Arrivals) => {
-                let room = match dice {
-                    Some(dice) => self.cut_first_arrival(dice, context.format)?,
+                let room = match choices {
+                    Some(choices) => self.cut_first_arrival(choices, context.format)?,
                     None => room,
                 };
                 // A timer that one arrival sets may be due under the next one's watermark.
                 let has_timers = context.spec.families.contains(&TimeDomain::Event);
                 while let Some(arrival) = self.inbox.pop_front_if(|arrival| {
-                    bytes < room && (!has_timers || arrival.watermark == self.settled)
+                    bytes < room
+                        && arrival.batch.origin == bundle.origin
+                        && (!has_timers || arrival.watermark == self.settled)
                 }) {
                     bytes += arrival.batch.extent.len();
                     bundle.count += arrival.batch.count;
@@ -469,11 +486,15 @@ impl StatefulShard {
     }
 
     /// Cuts it to an odd size, and returns its bytes.
-    fn cut_first_arrival(&mut self, dice: &mut Dice, format: &ElementFormat) -> Result<usize> {
+    fn cut_first_arrival(
+        &mut self,
+        choices: &mut Choices,
+        format: &ElementFormat,
+    ) -> Result<usize> {
         let Some(first) = self.inbox.front_mut() else {
             return Ok(0);
         };
-        let count = dice.part_of(first.batch.count);
+        let count = choices.part_of(first.batch.count);
         let batch = first.batch.split_off(count, format)?;
         let (bytes, rest) = (first.batch.extent.len(), Arrival { batch, ..*first });
         if rest.batch.count > 0 {

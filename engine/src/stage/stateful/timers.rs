@@ -3,11 +3,12 @@
 //! Each is two rows of a table. One is named by its identity, window first, and holds the timer.
 //! The other is named by its place in its domain's queue, and holds the first one's name.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use bytes::Bytes;
 
 use super::TimeDomain;
+use super::timer_runs::TimerRuns;
 use crate::encoding::{Reader, TimerTimes, write};
 use crate::hold::Holds;
 use crate::pane::Pane;
@@ -319,16 +320,17 @@ impl Timers {
         self.heads[domain as usize].is_some_and(|place| place[9] != 0)
     }
 
-    /// Lends out timers that are due by `until`, but only the first of each key and window. What
-    /// that one's callback does may move or clear the next, or set one before it.
+    /// Lends out timers that are due by `until`, but only the first of each key and window, or the
+    /// first run.
     pub fn take_due(
         &mut self,
         (domain, until): (TimeDomain, i64),
         most: usize,
         coder: WindowCoder,
+        runs: &mut TimerRuns,
         mut fire: impl FnMut(TimerId<'_>, Timer),
     ) -> Result<()> {
-        let (mut taken, mut cells, mut skipped) = (Vec::new(), HashSet::new(), 0);
+        let (mut taken, mut cells, mut skipped) = (Vec::new(), HashMap::new(), 0);
         for row in self.heads[domain as usize]
             .iter()
             .flat_map(|head| queue(&self.rows, head))
@@ -340,9 +342,18 @@ impl Timers {
             if is_enough || is_unlike && domain == TimeDomain::Event || due_at(&place)? > until {
                 break;
             }
-            match cells.insert(name.slice_ref(TimerId::read(&name, coder)?.1)) {
-                true => taken.push(name),
-                false => skipped += 1,
+            let (id, cell) = TimerId::read(&name, coder)?;
+            // The family of the cell's run, for as long as that can go on.
+            match cells.insert(name.slice_ref(cell), Some(id.family)) {
+                None => taken.push(name),
+                Some(run) if run == Some(id.family) && runs.allows(id.family) => {
+                    runs.is_in_use = true;
+                    taken.push(name);
+                }
+                Some(_) => {
+                    cells.insert(name.slice_ref(cell), None);
+                    skipped += 1;
+                }
             }
         }
         for name in taken {

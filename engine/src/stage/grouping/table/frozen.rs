@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use super::super::group::Group;
-use super::super::outlook::Outlook;
-use super::{GroupTable, Horizon, Turn};
+use super::super::summary::Summary;
+use super::{Emitter, GroupTable, Horizon};
 use crate::encoding::{Reader, write};
 use crate::segment::{Extent, Packer, SegmentStore};
 use crate::shard::ShardId;
@@ -27,13 +27,13 @@ pub struct Frozen {
     /// In the order of the records.
     pages: Vec<Extent>,
     horizon: Horizon,
-    pub outlook: Outlook,
+    pub summary: Summary,
 }
 
 struct Freezer {
     records: Packer,
     pages: Packer,
-    outlook: Outlook,
+    summary: Summary,
 }
 
 impl Freezer {
@@ -41,22 +41,22 @@ impl Freezer {
         Self {
             records: Packer::new(store),
             pages: Packer::new(store),
-            outlook: Outlook::default(),
+            summary: Summary::default(),
         }
     }
 
     fn add(&mut self, group: Group, table: &mut GroupTable) -> Result<()> {
-        // A deadline that has come would not be in the schedule that a thaw works out.
-        let is_touched = group.touched || table.horizon.has_reached(group.schedule.deadlines);
-        let is_unmerged = table.unmerged.binary_search(&group.key).is_ok();
-        self.outlook = self.outlook.and(Outlook {
-            is_urgent: is_touched || is_unmerged,
-            alarm: group.schedule.alarm,
-            deadlines: group.schedule.deadlines,
-            hold: group.schedule.hold,
+        // A deadline that has come would not be among the waits that a thaw works out.
+        let is_touched = group.touched || table.horizon.has_reached(group.waits.deadlines);
+        let is_unmerged = table.unmerged.contains(&group.key);
+        self.summary = self.summary.and(Summary {
+            is_urgent: is_touched || table.asking.contains(&group.key),
+            alarm: group.waits.alarm,
+            deadlines: group.waits.deadlines,
+            hold: group.waits.hold,
             groups: 1,
             bytes: group.values.bytes(),
-            ..Outlook::default()
+            ..Summary::default()
         });
         let out = self.records.buffer();
         write::length_prefixed(out, table.index.bytes(group.key));
@@ -84,14 +84,13 @@ impl Freezer {
             records: self.records.finish()?,
             pages: self.pages.finish()?,
             horizon,
-            outlook: self.outlook,
+            summary: self.summary,
         })
     }
 }
 
 impl GroupTable {
     pub fn freeze(mut self) -> Result<Frozen> {
-        self.unmerged.sort();
         let mut freezer = Freezer::new(self.charge.store());
         for (_, group) in std::mem::take(&mut self.groups) {
             freezer.add(group, &mut self)?;
@@ -114,20 +113,20 @@ impl GroupTable {
 
 impl Frozen {
     pub fn save(&self) -> FrozenGroups {
-        let (horizon, outlook) = (self.horizon, self.outlook);
+        let (horizon, summary) = (self.horizon, self.summary);
         FrozenGroups {
             records: self.records.clone(),
             pages: self.pages.clone(),
             watermark: horizon.watermark,
             now: horizon.now,
             synchronized: horizon.synchronized,
-            is_urgent: outlook.is_urgent,
-            alarm: outlook.alarm,
-            processing_deadline: outlook.deadlines.processing,
-            synchronized_deadline: outlook.deadlines.synchronized,
-            hold: outlook.hold,
-            count: outlook.groups,
-            bytes: outlook.bytes,
+            is_urgent: summary.is_urgent,
+            alarm: summary.alarm,
+            processing_deadline: summary.deadlines.processing,
+            synchronized_deadline: summary.deadlines.synchronized,
+            hold: summary.hold,
+            count: summary.groups,
+            bytes: summary.bytes,
         }
     }
 
@@ -140,7 +139,7 @@ impl Frozen {
                 now: saved.now,
                 synchronized: saved.synchronized,
             },
-            outlook: Outlook {
+            summary: Summary {
                 is_urgent: saved.is_urgent,
                 alarm: saved.alarm,
                 deadlines: Deadlines {
@@ -155,8 +154,8 @@ impl Frozen {
         }
     }
 
-    pub fn thaw(self, turn: &Turn<'_>) -> Result<GroupTable> {
-        let mut table = GroupTable::new(turn);
+    pub fn thaw(self, emitter: &Emitter<'_>) -> Result<GroupTable> {
+        let mut table = GroupTable::new(emitter);
         table.horizon = self.horizon;
         let mut pages = self.pages.into_iter();
         for records in self.records {
@@ -165,8 +164,8 @@ impl Frozen {
             let mut reader = Reader::new(&bytes);
             while !reader.is_empty() {
                 let key = table.index.intern(reader.length_prefixed()?);
-                let window = turn.format.window.read(&mut reader)?;
-                let mut group = Group::read(key, window, &mut reader, turn.windowing)?;
+                let window = emitter.format.window.read(&mut reader)?;
+                let mut group = Group::read(key, window, &mut reader, emitter.windowing)?;
                 let [is_touched, is_unmerged] = reader.array()?.map(|flag| flag != 0);
                 let (count, length) = (reader.varint()?, reader.length_prefixed()?.len());
                 if length > 0 {
@@ -185,7 +184,7 @@ impl Frozen {
                 let id = table.insert(group);
                 table.touched.extend(is_touched.then_some(id));
                 table.unmerged.extend(is_unmerged.then_some(key));
-                table.reschedule(id, turn.windowing);
+                table.reschedule(id, emitter.windowing);
             }
             table.pool.release(batch);
         }

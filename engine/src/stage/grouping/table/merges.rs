@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::super::index::{GroupId, KeyId};
 use super::super::merging::{Merge, Question};
-use super::GroupTable;
+use super::{GroupTable, Horizon};
 use crate::window::Window;
 use crate::windowing::Windowing;
 
@@ -74,20 +74,47 @@ impl GroupTable {
         Some(id)
     }
 
+    /// If this group's key has new windows, stops for all such keys with groups that are touched.
+    pub(super) fn ask_about_touched(&mut self, id: GroupId) -> bool {
+        let key = |id: &GroupId| Some(self.groups.get(id.0 as usize)?.key);
+        let is_unmerged = |key: &KeyId| self.unmerged.contains(key);
+        if key(&id).is_some_and(|key| is_unmerged(&key)) {
+            self.asking = self
+                .touched
+                .iter()
+                .filter_map(key)
+                .filter(is_unmerged)
+                .collect();
+        }
+        self.has_questions()
+    }
+
+    /// Stops for the keys with new windows that have a group due by `horizon`, if there are any.
+    pub(super) fn ask_about_due(&mut self, horizon: Horizon) -> bool {
+        if self.merged_until != Some(horizon) {
+            let keys = self
+                .agenda
+                .due(horizon)
+                .map(|id| self.groups[id.0 as usize].key);
+            self.asking = keys.filter(|key| self.unmerged.contains(key)).collect();
+            self.merged_until = self.asking.is_empty().then_some(horizon);
+        }
+        self.has_questions()
+    }
+
     /// The keys that wait for the SDK, each with all of its open windows.
-    pub fn questions(&mut self, windowing: &Windowing) -> Vec<Question> {
-        self.unmerged.sort();
-        self.unmerged.dedup();
+    pub fn questions(&self, windowing: &Windowing) -> Vec<Question> {
         let question = |&key: &KeyId| {
             let windows = self.open_after(key, i64::MIN, windowing);
             let windows = windows.map(|(window, _)| window.clone()).collect();
             Question { key, windows }
         };
-        self.unmerged.iter().map(question).collect()
+        self.asking.iter().map(question).collect()
     }
 
     pub fn apply_answer(&mut self, key: KeyId, merges: Vec<Merge>, windowing: &Windowing) {
-        self.unmerged.clear();
+        self.unmerged.remove(&key);
+        self.asking.remove(&key);
         for merge in merges {
             let windows = merge.sources.iter().chain([&merge.result]);
             let mut sources: Vec<_> = windows.filter_map(|w| self.index.get(key, w)).collect();

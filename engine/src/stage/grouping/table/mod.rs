@@ -10,10 +10,10 @@ use slab::Slab;
 pub use self::frozen::Frozen;
 use self::frozen::PAGED_BYTES;
 use super::agenda::Agenda;
-use super::group::{Group, Occasion, Schedule};
+use super::group::{Group, Occasion, Waits};
 use super::inbox::{GLANCE, Inbox};
 use super::index::{GroupId, GroupIndex, KeyId};
-use super::outlook::Outlook;
+use super::summary::Summary;
 use super::values::{ValueList, ValuePool};
 use crate::Result;
 use crate::encoding::{ElementFormat, write};
@@ -36,7 +36,7 @@ const QUICK_TO_THAW_BYTES: usize = 512 << 10;
 const LEAST_TABLE_BYTES: usize = 8 << 10;
 
 /// How things stand for the stage as a whole.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Horizon {
     pub watermark: EventTime,
     pub now: ProcessingTime,
@@ -58,8 +58,8 @@ impl Horizon {
     }
 }
 
-/// One turn of work on some tables.
-pub struct Turn<'a> {
+/// What one task needs to emit panes, and those that it has emitted.
+pub struct Emitter<'a> {
     pub windowing: &'a Windowing,
     pub format: &'a ElementFormat,
     pub store: &'a SegmentStore,
@@ -69,21 +69,21 @@ pub struct Turn<'a> {
     pub large_groups: Vec<LargeGroup>,
     /// Of the large groups.
     pub emitted_bytes: usize,
-    /// The turn ends once it has emitted this much. The next one goes on from there.
+    /// It is full once it has emitted this much. The next task goes on from there.
     pub limit: usize,
     pub dropped: u64,
 }
 
-impl Turn<'_> {
-    pub fn is_over(&self) -> bool {
+impl Emitter<'_> {
+    pub fn is_full(&self) -> bool {
         self.panes.len() + self.emitted_bytes >= self.limit
     }
 }
 
 /// Why a table has stopped work.
-pub enum Pause {
+pub enum Stopped {
     AtRest,
-    /// The turn is over, or the SDK must be asked.
+    /// The emitter is full, or the SDK must be asked.
     Unfinished,
     /// It must be packed or forked before it takes more input.
     TooLarge,
@@ -98,7 +98,11 @@ pub struct GroupTable {
     /// Groups whose triggers have seen elements since they were last asked.
     touched: Vec<GroupId>,
     /// Keys with new windows, which nothing may fire for until the SDK has said what merges.
-    unmerged: Vec<KeyId>,
+    unmerged: BTreeSet<KeyId>,
+    /// Those of them that may fire now. The SDK is asked about no others.
+    asking: BTreeSet<KeyId>,
+    /// No group that is due by this has such a key.
+    merged_until: Option<Horizon>,
     /// How things stood for the arrival in hand.
     horizon: Horizon,
     /// The weight at which it is too large.
@@ -107,16 +111,18 @@ pub struct GroupTable {
 }
 
 impl GroupTable {
-    pub fn new(turn: &Turn<'_>) -> Self {
+    pub fn new(emitter: &Emitter<'_>) -> Self {
         Self {
-            index: GroupIndex::new(turn.windowing.merging != Merging::Never),
+            index: GroupIndex::new(emitter.windowing.merging != Merging::Never),
             groups: Slab::new(),
             pool: ValuePool::default(),
             agenda: Agenda::default(),
             touched: Vec::new(),
-            unmerged: Vec::new(),
-            limit: turn.store.working_bytes().max(LEAST_TABLE_BYTES),
-            charge: turn.store.charge(),
+            unmerged: BTreeSet::new(),
+            asking: BTreeSet::new(),
+            merged_until: None,
+            limit: emitter.store.working_bytes().max(LEAST_TABLE_BYTES),
+            charge: emitter.store.charge(),
             horizon: Horizon {
                 watermark: EventTime::MIN,
                 now: ProcessingTime::default(),
@@ -125,12 +131,12 @@ impl GroupTable {
         }
     }
 
-    pub fn outlook(&self) -> Outlook {
-        Outlook {
+    pub fn summary(&self) -> Summary {
+        Summary {
             is_urgent: !self.touched.is_empty() || self.has_questions(),
             groups: self.groups.len(),
             bytes: self.pool.bytes(),
-            ..self.agenda.outlook()
+            ..self.agenda.summary()
         }
     }
 
@@ -166,7 +172,7 @@ impl GroupTable {
     }
 
     pub fn has_questions(&self) -> bool {
-        !self.unmerged.is_empty()
+        !self.asking.is_empty()
     }
 
     /// Works through `inbox` and up to `horizon`.
@@ -174,51 +180,62 @@ impl GroupTable {
         &mut self,
         inbox: &mut Inbox,
         horizon: Horizon,
-        turn: &mut Turn<'_>,
-    ) -> Result<Pause> {
-        let pause = loop {
-            if turn.is_over() || self.has_questions() {
-                break Pause::Unfinished;
+        emitter: &mut Emitter<'_>,
+    ) -> Result<Stopped> {
+        let stopped = loop {
+            if emitter.is_full() || self.has_questions() {
+                break Stopped::Unfinished;
             }
-            if let Some(id) = self.touched.pop() {
-                if self.groups.get(id.0 as usize).is_some_and(|g| g.touched) {
-                    self.visit(id, turn)?;
+            if let Some(&id) = self.touched.last() {
+                let is_touched = self.groups.get(id.0 as usize).is_some_and(|g| g.touched);
+                if is_touched && self.ask_about_touched(id) {
+                    continue;
+                }
+                self.touched.pop();
+                if is_touched {
+                    self.visit(id, emitter)?;
                 }
                 continue;
             }
-            self.horizon = inbox.front().map_or(horizon, |arrival| Horizon {
+            let next = inbox.front().map_or(horizon, |arrival| Horizon {
                 watermark: arrival.watermark,
                 now: arrival.at,
                 synchronized: horizon.synchronized.min(arrival.at),
             });
-            if let Some(id) = self.agenda.next_due(self.horizon) {
-                self.visit(id, turn)?;
+            // Windows merge as things stood when they came, so all that is due is asked about first.
+            if !self.unmerged.is_empty() && self.ask_about_due(next) {
+                continue;
+            }
+            self.horizon = next;
+            let due = self.agenda.due(next).next();
+            if let Some(id) = due {
+                self.visit(id, emitter)?;
             } else if inbox.front().is_some() && self.weight() > self.limit {
-                return Ok(Pause::TooLarge);
+                return Ok(Stopped::TooLarge);
             } else if let Some(arrival) = inbox.pop() {
-                self.take_in(&arrival, turn)?;
+                self.take_in(&arrival, emitter)?;
             } else {
-                break Pause::AtRest;
+                break Stopped::AtRest;
             }
         };
         // A table that is unfinished goes on at once, and would only read the same batches again.
         let mut held = self.weight();
-        if let Pause::AtRest = pause {
+        if let Stopped::AtRest = stopped {
             self.pool.unload();
             held -= self.pool.batch_bytes();
         }
         self.charge.set(held);
-        Ok(pause)
+        Ok(stopped)
     }
 
-    fn take_in(&mut self, arrival: &Arrival, turn: &mut Turn<'_>) -> Result<()> {
-        let windowing = turn.windowing;
+    fn take_in(&mut self, arrival: &Arrival, emitter: &mut Emitter<'_>) -> Result<()> {
+        let windowing = emitter.windowing;
         let fires_early = !windowing.trigger.waits_for_watermark();
         let per_element = windowing.evaluation == Evaluation::PerElement
             && windowing.merging != Merging::AskTheSdk;
         let bytes = arrival.batch.extent.read()?;
         let batch = self.pool.admit(arrival.batch.extent.clone(), bytes.clone());
-        turn.format.scan(&bytes, |start, element| {
+        emitter.format.scan(&bytes, |start, element| {
             let end = start + element.encoded.len();
             let key = self.index.intern(element.key());
             element.for_each_window(|window| {
@@ -227,16 +244,16 @@ impl GroupTable {
                     .expiry(&window)
                     .is_passed_by(arrival.watermark)
                 {
-                    turn.dropped += 1;
+                    emitter.dropped += 1;
                     return Ok(());
                 }
                 let id = self.group_for(key, window, windowing);
                 if element.pane.timing == Timing::OnTime {
-                    self.fire_early_input(id, turn)?;
+                    self.fire_early_input(id, emitter)?;
                 }
                 let group = &mut self.groups[id.0 as usize];
                 if group.is_closed(windowing) {
-                    turn.dropped += 1;
+                    emitter.dropped += 1;
                     return Ok(());
                 }
                 let value = end - element.value().len()..end;
@@ -249,7 +266,7 @@ impl GroupTable {
                 let changed = group.note(element.timestamp, arrival.output_watermark, windowing);
                 let may_fire = fires_early || group.ended;
                 if may_fire && per_element {
-                    return self.visit(id, turn);
+                    return self.visit(id, emitter);
                 }
                 if may_fire && !std::mem::replace(&mut group.touched, true) {
                     self.touched.push(id);
@@ -279,7 +296,8 @@ impl GroupTable {
             return id;
         }
         if windowing.merging == Merging::AskTheSdk {
-            self.unmerged.push(key);
+            self.unmerged.insert(key);
+            self.merged_until = None;
         }
         self.insert(Group::new(key, window, self.horizon.watermark, windowing))
     }
@@ -294,7 +312,7 @@ impl GroupTable {
     /// Input that is on time, or the end of the window, shows that the stages upstream have sent
     /// their early panes. That is what a synchronized trigger waits for, so it fires first.
     #[inline]
-    fn fire_early_input(&mut self, id: GroupId, turn: &mut Turn<'_>) -> Result<()> {
+    fn fire_early_input(&mut self, id: GroupId, emitter: &mut Emitter<'_>) -> Result<()> {
         let group = &mut self.groups[id.0 as usize];
         if !std::mem::take(&mut group.has_early_input) || group.ended {
             return Ok(());
@@ -303,8 +321,8 @@ impl GroupTable {
             synchronized: ProcessingTime(i64::MAX),
             ..self.horizon.moment(false)
         };
-        self.fire(id, moment, false, turn)?;
-        self.reschedule(id, turn.windowing);
+        self.fire(id, moment, false, emitter)?;
+        self.reschedule(id, emitter.windowing);
         Ok(())
     }
 
@@ -314,9 +332,9 @@ impl GroupTable {
         id: GroupId,
         moment: Moment,
         at_expiry: bool,
-        turn: &mut Turn<'_>,
+        emitter: &mut Emitter<'_>,
     ) -> Result<()> {
-        let (windowing, group) = (turn.windowing, &mut self.groups[id.0 as usize]);
+        let (windowing, group) = (emitter.windowing, &mut self.groups[id.0 as usize]);
         let occasion = Occasion {
             triggered: group.trigger.is_ready(&windowing.trigger, moment),
             at_end: moment.window_ended && !group.ended,
@@ -330,14 +348,14 @@ impl GroupTable {
         }
         group.has_early_input = false;
         if let Some((timestamp, pane)) = group.next_pane(occasion, windowing) {
-            write::millis(&mut turn.panes, timestamp.millis());
-            write::single_window(&mut turn.panes, &group.window);
+            write::millis(&mut emitter.panes, timestamp.millis());
+            write::single_window(&mut emitter.panes, &group.window);
             match group.is_draining {
-                true => pane.encode_as_draining(&mut turn.panes),
-                false => pane.encode(&mut turn.panes),
+                true => pane.encode_as_draining(&mut emitter.panes),
+                false => pane.encode(&mut emitter.panes),
             }
-            turn.panes.extend_from_slice(self.index.bytes(group.key));
-            emit(&mut group.values, &mut self.pool, turn)?;
+            emitter.panes.extend_from_slice(self.index.bytes(group.key));
+            emit(&mut group.values, &mut self.pool, emitter)?;
         }
         if !windowing.accumulating || group.is_closed(windowing) {
             self.pool.clear(&mut group.values);
@@ -347,17 +365,17 @@ impl GroupTable {
     }
 
     /// Brings a group up to the horizon, and removes it if it has expired.
-    fn visit(&mut self, id: GroupId, turn: &mut Turn<'_>) -> Result<()> {
-        let (windowing, watermark) = (turn.windowing, self.horizon.watermark);
+    fn visit(&mut self, id: GroupId, emitter: &mut Emitter<'_>) -> Result<()> {
+        let (windowing, watermark) = (emitter.windowing, self.horizon.watermark);
         let group = &mut self.groups[id.0 as usize];
         let expiry = windowing.lateness.expiry(&group.window);
         let at_expiry = expiry.is_passed_by(watermark);
         let ended = at_expiry || group.window.max_timestamp().is_passed_by(watermark);
         group.touched = false;
         if ended {
-            self.fire_early_input(id, turn)?;
+            self.fire_early_input(id, emitter)?;
         }
-        self.fire(id, self.horizon.moment(ended), at_expiry, turn)?;
+        self.fire(id, self.horizon.moment(ended), at_expiry, emitter)?;
         if at_expiry {
             let mut group = self.remove(id);
             self.pool.clear(&mut group.values);
@@ -371,30 +389,29 @@ impl GroupTable {
     fn reschedule(&mut self, id: GroupId, windowing: &Windowing) {
         let group = &mut self.groups[id.0 as usize];
         let moment = self.horizon.moment(group.ended);
-        let schedule = Schedule {
+        let waits = Waits {
             alarm: Some(group.alarm(windowing)),
             hold: group.hold(windowing),
             deadlines: group.trigger.deadlines(&windowing.trigger, moment),
         };
-        self.agenda.update(id, &mut group.schedule, schedule);
+        self.agenda.update(id, &mut group.waits, waits);
     }
 
     fn remove(&mut self, id: GroupId) -> Group {
         let mut group = self.groups.remove(id.0 as usize);
-        self.agenda
-            .update(id, &mut group.schedule, Schedule::default());
+        self.agenda.update(id, &mut group.waits, Waits::default());
         self.index.remove(group.key, group.window.clone());
         group
     }
 }
 
 /// A large group stays packed, so that an accumulating window does not copy it for each pane.
-fn emit(values: &mut ValueList, pool: &mut ValuePool, turn: &mut Turn<'_>) -> Result<()> {
-    if values.bytes() < turn.paged_bytes {
-        write::count(&mut turn.panes, values.count)?;
-        return pool.write(values, &mut turn.panes);
+fn emit(values: &mut ValueList, pool: &mut ValuePool, emitter: &mut Emitter<'_>) -> Result<()> {
+    if values.bytes() < emitter.paged_bytes {
+        write::count(&mut emitter.panes, values.count)?;
+        return pool.write(values, &mut emitter.panes);
     }
-    let (mut packer, count) = (Packer::new(turn.store), values.count);
+    let (mut packer, count) = (Packer::new(emitter.store), values.count);
     pool.pack(std::mem::take(values), &mut packer)?;
     let pages = packer.finish()?;
     pages
@@ -402,8 +419,8 @@ fn emit(values: &mut ValueList, pool: &mut ValuePool, turn: &mut Turn<'_>) -> Re
         .for_each(|page| pool.push_page(values, page.clone()));
     values.count = count;
     let group = LargeGroup::new(pages);
-    group.encode(&mut turn.panes);
-    turn.large_groups.push(group);
-    turn.emitted_bytes += values.bytes();
+    group.encode(&mut emitter.panes);
+    emitter.large_groups.push(group);
+    emitter.emitted_bytes += values.bytes();
     Ok(())
 }

@@ -1,0 +1,244 @@
+//! A job as a whole, and the server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use fresnel_actors::job::{self, JobHandle, JobState, Level, Transition};
+use fresnel_actors::runtime::Runtime;
+use fresnel_coordinator::observation::Observation;
+use fresnel_engine::segment::Usage;
+use fresnel_engine::stage::StageId;
+use fresnel_planner::Outline;
+use fresnel_proto::urn::metric::{ELEMENT_COUNT, PCOLLECTION};
+use fresnel_workers::metrics::{Totals, Value};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::stage::Stage;
+use super::time::wall_millis;
+
+#[derive(Serialize, ToSchema)]
+pub struct Server {
+    version: &'static str,
+    job_endpoint: String,
+    memory: ServerMemory,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ServerMemory {
+    #[serde(flatten)]
+    used: Memory,
+    budget_bytes: usize,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct Memory {
+    resident_bytes: usize,
+    spilled_bytes: usize,
+}
+
+impl From<Usage> for Memory {
+    fn from(usage: Usage) -> Self {
+        Self {
+            resident_bytes: usage.resident,
+            spilled_bytes: usage.spilled,
+        }
+    }
+}
+
+impl Server {
+    pub fn new(runtime: &Runtime) -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            job_endpoint: runtime.settings.endpoint.clone(),
+            memory: ServerMemory {
+                used: runtime.governor.usage().into(),
+                budget_bytes: runtime.governor.budget(),
+            },
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct JobSummary {
+    pub id: String,
+    pub name: String,
+    #[schema(schema_with = super::words::job_states)]
+    pub state: String,
+    pub created: i64,
+    #[schema(required)]
+    pub ended: Option<i64>,
+    pub sdks: Vec<String>,
+    /// The name of the job server that it was handed to.
+    #[schema(required)]
+    pub remote: Option<String>,
+}
+
+impl JobSummary {
+    pub fn new(job: &JobHandle) -> Self {
+        Self::at(job, &job.latest())
+    }
+
+    fn at(job: &JobHandle, latest: &Transition) -> Self {
+        let sdks = job.outline().sdks.iter();
+        Self {
+            id: job.id().to_owned(),
+            name: job.name().to_owned(),
+            state: latest.state.as_str_name().to_owned(),
+            created: wall_millis(job.created()),
+            ended: latest.state.is_terminal().then(|| wall_millis(latest.time)),
+            sdks: sdks.map(|sdk| format!("{sdk:?}")).collect(),
+            remote: job.options().remote.clone(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    #[serde(flatten)]
+    pub summary: JobSummary,
+    /// The server's wall clock when this was taken, or when the job ended.
+    now: i64,
+    /// Whether a TestStream drives the job.
+    scripted: bool,
+    #[schema(required)]
+    pub error: Option<Failure>,
+    memory: Memory,
+    /// Each comes after those that feed it.
+    pub stages: Vec<Stage>,
+    /// By the id of a collection in the graph.
+    element_counts: BTreeMap<String, f64>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    /// Those that may be at fault: one where that is known, and none if no step is.
+    pub steps: Vec<String>,
+    pub cause: String,
+}
+
+impl Job {
+    pub fn new(job: &JobHandle, latest: &Transition, seen: &Observation, totals: &Totals) -> Self {
+        let counts = totals.iter().filter_map(|(name, value)| match value {
+            Value::Sum(count) if name.urn == ELEMENT_COUNT => {
+                Some((name.label(PCOLLECTION)?.to_owned(), count.as_f64()))
+            }
+            _ => None,
+        });
+        let stage = |index| Stage::new(StageId(index), job.outline(), seen);
+        Self {
+            summary: JobSummary::at(job, latest),
+            now: seen.now.0.max(wall_millis(latest.time)),
+            scripted: job.outline().scripted,
+            error: latest.failure.as_ref().map(|failure| Failure {
+                steps: failure.steps.clone(),
+                cause: failure.cause.clone(),
+            }),
+            memory: seen.memory.into(),
+            stages: (0..seen.stages.len()).map(stage).collect(),
+            element_counts: counts.collect(),
+        }
+    }
+
+    /// The same job, once its server has stopped without ending it.
+    pub fn cut_off(mut self) -> Self {
+        let cause = "The server stopped while the job was running. With the option \
+                     checkpointing_interval, a job goes on after a restart.";
+        self.summary.state = JobState::Failed.as_str_name().to_owned();
+        self.summary.ended = Some(self.now);
+        self.error = Some(Failure {
+            steps: Vec::new(),
+            cause: cause.to_owned(),
+        });
+        self
+    }
+
+    pub fn last_transition(self) -> Option<Transition> {
+        let failure = |Failure { steps, cause }| Arc::new(job::Failure { steps, cause });
+        Some(Transition {
+            time: UNIX_EPOCH + Duration::from_millis(self.summary.ended?.try_into().ok()?),
+            state: JobState::from_str_name(&self.summary.state)?,
+            failure: self.error.map(failure),
+        })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Graph {
+    /// Each comes after its parent.
+    transforms: Vec<Transform>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Transform {
+    id: String,
+    name: String,
+    #[schema(required)]
+    parent: Option<String>,
+    urn: String,
+    inputs: Vec<String>,
+    side_inputs: Vec<String>,
+    outputs: Vec<String>,
+}
+
+impl Graph {
+    pub fn new(outline: &Outline) -> Self {
+        let transforms = outline.transforms.iter().map(|transform| Transform {
+            id: transform.id.clone(),
+            name: transform.name.clone(),
+            parent: transform.parent.clone(),
+            urn: transform.urn.clone(),
+            inputs: transform.inputs.clone(),
+            side_inputs: transform.side_inputs.clone(),
+            outputs: transform.outputs.clone(),
+        });
+        Self {
+            transforms: transforms.collect(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Logs {
+    logs: Vec<Log>,
+    next: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+struct Log {
+    time: i64,
+    #[schema(schema_with = super::words::log_levels)]
+    level: String,
+    #[schema(required)]
+    step: Option<String>,
+    text: String,
+}
+
+impl Logs {
+    /// For the last logs of a job that has ended, which a reader gets once.
+    pub fn unless_read(mut self, from: Option<u64>) -> Self {
+        self.logs
+            .retain(|_| from.is_none_or(|from| from < self.next));
+        self
+    }
+
+    pub fn new(page: &[Arc<job::Log>], next: u64) -> Self {
+        let logs = page.iter().map(|log| Log {
+            time: wall_millis(log.time),
+            level: match log.level {
+                Level::Debug => "debug",
+                Level::Info => "info",
+                Level::Warn => "warn",
+                Level::Error => "error",
+            }
+            .to_owned(),
+            step: log.step.clone(),
+            text: log.text.clone(),
+        });
+        Self {
+            logs: logs.collect(),
+            next,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A worker that is a child process, in a process group of its own.
+
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use fresnel_proto::pipeline::ProcessPayload;
+use futures_util::{FutureExt, StreamExt, future};
+use tokio::io::AsyncRead;
+use tokio::process::Command;
+use tokio::time::timeout;
+use tokio_util::io::ReaderStream;
+
+use super::Stop;
+use super::options_file::OptionsFile;
+use super::tail::Tail;
+use super::{await_exit, boot_arguments, loss};
+use crate::worker::{Worker, lock};
+
+/// A process that hangs up is usually about to exit, and its status says more.
+const DYING: Duration = Duration::from_millis(500);
+
+/// Between SIGTERM and SIGKILL. Python's boot program passes the first on to its worker, which is in
+/// another group.
+const STOPPING: Duration = Duration::from_millis(500);
+
+/// Kills a process and all that it has started, when it is dropped.
+struct ProcessGroup(Option<u32>);
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        self.0.into_iter().for_each(fresnel_platform::kill_group);
+    }
+}
+
+pub async fn run(
+    payload: &ProcessPayload,
+    worker: &Worker,
+    stop: impl Future<Output = Stop>,
+) -> Result<(), String> {
+    let name = &payload.command;
+    worker.callers.set(Vec::new()).ok();
+    let folder = fresnel_platform::temporary_folder("fresnel-worker-")
+        .map_err(|error| format!("a folder for the worker's files cannot be made: {error}"))?;
+    let _options_file = OptionsFile::share();
+    let mut command = Command::new(name);
+    command.args(boot_arguments(worker)).envs(&payload.env);
+    command.arg(format!("--semi_persist_dir={}", folder.path().display()));
+    command.stdin(Stdio::null());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    fresnel_platform::lead_a_group(command.as_std_mut());
+    let mut child = command
+        .kill_on_drop(true)
+        .spawn()
+        .map_err(|error| format!("the worker command '{name}' cannot be run: {error}"))?;
+    let group = ProcessGroup(child.id());
+    let tail = Mutex::new(Tail::default());
+    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let output = future::join(copy(stdout, &tail, worker), copy(stderr, &tail, worker));
+    let output = output.shared();
+    let life = async {
+        let status = tokio::select! {
+            biased;
+            stop = stop => {
+                await_exit(worker, stop, child.wait()).await;
+                return Ok(());
+            }
+            status = child.wait() => status,
+            how = loss(worker) => timeout(DYING, child.wait()).await.map_err(|_| how)?,
+        };
+        Err(match status {
+            Ok(status) => format!("ended before its job did ({status})"),
+            Err(error) => format!("cannot be watched: {error}"),
+        })
+    };
+    let ending = tokio::select! {
+        ending = life => ending,
+        never = output.clone().then(|_| future::pending()) => never,
+    };
+    if child.id().is_some_and(fresnel_platform::stop_group) {
+        timeout(STOPPING, child.wait()).await.ok();
+    }
+    drop(group);
+    child.kill().await.ok();
+    timeout(DYING, output).await.ok();
+    ending.map_err(|how| format!("the worker command '{name}' {how}{}", lock(&tail)))
+}
+
+async fn copy(pipe: Option<impl AsyncRead + Unpin>, tail: &Mutex<Tail>, worker: &Worker) {
+    let Some(mut chunks) = pipe.map(ReaderStream::new) else {
+        return;
+    };
+    while let Some(Ok(chunk)) = chunks.next().await {
+        let text = String::from_utf8_lossy(&chunk);
+        tracing::info!(worker = worker.id, "{}", text.trim_end());
+        lock(tail).push(&chunk);
+    }
+}
