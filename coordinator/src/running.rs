@@ -163,6 +163,10 @@ impl Running {
             && self.bundles.get(&id).is_some_and(|b| b.must_leave_timers)
     }
 
+    pub fn ids(&self) -> Vec<WorkId> {
+        self.bundles.keys().copied().collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.bundles.is_empty()
     }

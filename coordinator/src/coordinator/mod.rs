@@ -125,7 +125,13 @@ impl Coordinator {
         match event {
             Event::Reported(report) => self.take_report(report),
             Event::Committed(commit) => self.commit(commit),
-            Event::BundleFailed(..) | Event::WorkerLost(..) if self.cuts.is_suspending => {}
+            Event::BundleFailed(id, _) if self.cuts.is_suspending => self.abort(id, false),
+            Event::WorkerLost(..) if self.cuts.is_suspending => {
+                self.running
+                    .ids()
+                    .into_iter()
+                    .for_each(|id| self.abort(id, false));
+            }
             Event::BundleFailed(id, failure) => self.retry(id, failure),
             Event::WorkerLost(environment, cause) => {
                 self.fail(Failure::new(&self.running.steps_in(environment), cause));

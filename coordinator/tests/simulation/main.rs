@@ -5,6 +5,7 @@
 //!
 //! `FRESNEL_SEED` is the first seed, and `FRESNEL_SEEDS` how many to run: one, if the first is given.
 
+mod cases;
 mod graph;
 mod job;
 mod model;
@@ -58,6 +59,7 @@ fn jobs_keep_the_rules_and_give_the_models_result() {
         "a failure",
         "a finalization",
         "a late row",
+        "a question about merges",
         "a run of timers",
         "a split",
         "poison",

@@ -89,7 +89,9 @@ impl<'s> Rules<'s> {
             status.output_watermark <= status.input_watermark,
             "an output passed its input"
         );
-        let has_moved = status.output_watermark > before.output_watermark;
+        // A restored stage starts where it was, and a source may since have gone back on its word.
+        let has_moved =
+            status.output_watermark > before.output_watermark && before != Status::default();
         assert!(
             !has_moved || status.output_watermark <= status.hold.time,
             "a watermark passed a hold"
@@ -116,9 +118,14 @@ impl<'s> Rules<'s> {
                 };
                 assert!(rows().all(is_saved), "stable input is in no checkpoint");
             }
-            Some(Step::Stateful { input, .. } | Step::Group { input, .. })
-                if matches!(self.scenario.windows_of(*input), Windows::Fixed(_)) =>
-            {
+            Some(
+                Step::Stateful { input, .. }
+                | Step::Group {
+                    input,
+                    early: Some(_),
+                    ..
+                },
+            ) if matches!(self.scenario.windows_of(*input), Windows::Fixed(_)) => {
                 // The panes of a triggered side input carry their order with them.
                 if bundle.assignment.bundle.origin.is_some() {
                     return;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fresnel_coordinator::*;
 use fresnel_engine::snapshot::Snapshot;
-use fresnel_engine::stage::{Outcome, WorkId};
+use fresnel_engine::stage::{Outcome, Purpose, WorkId};
 use fresnel_engine::time::ProcessingTime;
 
 use crate::graph::{self, Role};
@@ -15,7 +15,7 @@ use crate::scenario::{Row, Upset};
 use crate::wire;
 use crate::worker::Running;
 
-/// Over ten times what the longest run of a million seeds took.
+/// No run of a million seeds reaches it.
 const MOST_STEPS: usize = 500_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +56,7 @@ pub struct Run<'j, 's> {
     /// For each update that has been asked for.
     refusals: VecDeque<bool>,
     is_draining: bool,
+    is_suspending: bool,
     /// Whether anything but a straggler may be split.
     was_interrupted: bool,
     ending: Option<Ending>,
@@ -96,6 +97,7 @@ impl<'j, 's> Run<'j, 's> {
             cut: None,
             refusals: VecDeque::new(),
             is_draining,
+            is_suspending: false,
             was_interrupted: is_draining,
             ending: None,
         }
@@ -133,6 +135,7 @@ impl<'j, 's> Run<'j, 's> {
             Upset::Update | Upset::RefusedUpdate => Event::Cut(Goal::Update),
             Upset::Cancel | Upset::Crash => Event::End(Ending::Cancelled(None)),
         };
+        self.is_suspending |= upset == Upset::Suspend;
         self.is_draining |= upset == Upset::Drain;
         self.refusals.extend(
             matches!(event, Event::Cut(Goal::Update)).then_some(upset == Upset::RefusedUpdate),
@@ -213,7 +216,10 @@ impl<'j, 's> Run<'j, 's> {
     fn work(&mut self, id: WorkId) {
         let (mut bundle, is_to_split) = self.bundles.remove(&id).unwrap();
         let (rng, scenario) = (&mut self.job.rng, self.job.scenario);
-        let event = if is_to_split || rng.u8(..4) == 0 {
+        let event = if self.is_suspending && rng.u8(..8) == 0 {
+            // Whatever stops the server may stop its workers too.
+            Event::WorkerLost(EnvironmentId(0), "as drawn".to_owned())
+        } else if is_to_split || rng.u8(..4) == 0 {
             let progress = Event::Progress {
                 id,
                 elements: 0,
@@ -295,6 +301,9 @@ impl<'j, 's> Run<'j, 's> {
                 let id = assignment.id;
                 if assignment.bundle.must_leave_timers {
                     self.job.count("a run of timers");
+                }
+                if assignment.bundle.purpose == Purpose::MergeWindows {
+                    self.job.count("a question about merges");
                 }
                 let bundle = Running::new(scenario, self.roles[assignment.stage.0], assignment);
                 let durable = self.job.saved.as_ref().map(|cut| &cut.rows[..]);

@@ -55,8 +55,7 @@ pub enum Timers {
     Flush(i64),
     /// As `Sum`, beside one in processing time that always sets itself again.
     Heartbeat,
-    /// One at the end sets this many more, which emit their numbers. That with the second number
-    /// clears the next.
+    /// So many at the end emit their numbers. That with the second number clears the next.
     Many(i64, i64),
 }
 
@@ -242,7 +241,7 @@ impl Scenario {
                 );
                 Step::Stateful {
                     input,
-                    timers: pick(rng, &[Timers::Sum, Timers::Heartbeat, many]),
+                    timers: pick(rng, &[Timers::Sum, Timers::Heartbeat, many, many]),
                 }
             }
             6 => Step::Join {

@@ -89,7 +89,10 @@ impl<'s> Running<'s> {
         };
         Residual {
             element: wire::encode(&[restriction(from, to)]).into(),
-            watermark: EventTime::from_millis(time.unwrap_or(0)),
+            watermark: match self.scenario.is_unbounded {
+                true => EventTime::from_millis(time.unwrap_or(0)),
+                false => EventTime::MIN,
+            },
             delay: Duration::from_millis(delay_millis),
         }
     }
@@ -204,7 +207,13 @@ impl<'s> Running<'s> {
                         self.set_timer(CLOCK, row, 0, Some(now + delay));
                         continue;
                     }
-                    self.set_timer(END, row, 0, Some(row.window.1 - 1));
+                    let end = Some(row.window.1 - 1);
+                    match timers {
+                        Timers::Many(count, _) => {
+                            (0..count).for_each(|tag| self.set_timer(NUMBERED, row, tag, end))
+                        }
+                        _ => self.set_timer(END, row, 0, end),
+                    }
                     if timers == Timers::Heartbeat {
                         self.set_timer(CLOCK, row, 0, Some(now + 5000));
                     }
@@ -275,8 +284,6 @@ impl<'s> Running<'s> {
                     Timers::Flush(_) => self
                         .emitted
                         .extend(values.into_iter().map(|value| Row { value, ..timer })),
-                    Timers::Many(count, _) => (0..count)
-                        .for_each(|tag| self.set_timer(NUMBERED, timer, tag, Some(timer.time))),
                     _ => self.emitted.push(Row {
                         value: values.iter().sum(),
                         ..timer
