@@ -27,8 +27,9 @@ pub enum Quirk {
     ReadsPagedGroupsAlike,
     /// It reads groups only for a step that comes straight after a bundle's source.
     ReadsGroupsOnlyAtTheSource,
-    /// The elements of a TestStream come without the length prefix that their coder implies.
-    WritesBareTestElements,
+    /// Its users expect a trigger to see each element of a TestStream alone, and the coder that its
+    /// payload names need not exist.
+    PlaysTestElementsSingly,
     /// The option that says where its workers run is `default_environment_type`.
     HasDefaultEnvironmentType,
     /// It throws away a descriptor that is sent ahead, and fetches it anyway.
@@ -71,7 +72,7 @@ impl Sdk {
             MiscachesMultimaps => &[Java],
             ReadsPagedGroupsAlike => &[Java, Go],
             ReadsGroupsOnlyAtTheSource => &[Go],
-            WritesBareTestElements => &[Go],
+            PlaysTestElementsSingly => &[Go],
             HasDefaultEnvironmentType => &[Java],
             IgnoresRegistration => &[Java],
             HasOneEndOfTimers => &[Go],

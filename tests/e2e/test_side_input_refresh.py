@@ -4,7 +4,7 @@ import apache_beam as beam
 import pytest
 from apache_beam import pvalue
 from apache_beam.testing.test_stream import TestStream as Stream
-from apache_beam.transforms import trigger, window
+from apache_beam.transforms import trigger, userstate, window
 from apache_beam.transforms.trigger import AccumulationMode
 
 from e2e.sources import Poll
@@ -126,3 +126,32 @@ def test_a_table_that_is_being_refreshed_never_lacks_a_row(client, notes, is_gro
 
     assert client.submit(build, "--streaming").wait() == "DONE"
     assert {size for size, _ in notes.read()} == {2000}
+
+
+class Counted(beam.DoFn):
+    SEEN = userstate.CombiningValueStateSpec("seen", sum)
+
+    def process(self, pair, seen=beam.DoFn.StateParam(SEEN)):
+        seen.add(1)
+        yield pair
+
+
+@pytest.mark.parametrize("switch", ["", "fresnel_strict=3"])
+def test_a_pane_replaces_only_its_own_rows_after_a_stateful_step(client, switch):
+    def rows(pairs):
+        latest = pairs | on_each(AccumulationMode.DISCARDING) | beam.CombinePerKey(max)
+        counted = latest | beam.ParDo(Counted())
+        return pvalue.AsList(counted | beam.FlatMapTuple(lambda key, n: [n, -n]))
+
+    updates = [("a", 1), ("b", 2), ("a", 3)]
+    assert read_after(client, updates, rows, f"--experiments={switch}") == [-3, -2, 2, 3]
+
+
+def test_a_sessions_pane_replaces_those_of_the_sessions_that_merged_into_it(client):
+    def table(pairs):
+        each, mode = trigger.Repeatedly(trigger.AfterCount(1)), AccumulationMode.ACCUMULATING
+        sessions = pairs | "Sessions" >> beam.WindowInto(window.Sessions(10), each, mode)
+        return pvalue.AsList(sessions | beam.CombinePerKey(sum) | on_each(mode))
+
+    updates = [("a", 1), ("b", 1), ("a", 1), ("a", 1)]
+    assert read_after(client, updates, table) == [("a", 3), ("b", 1)]

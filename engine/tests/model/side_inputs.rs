@@ -214,6 +214,54 @@ fn where_panes_are_parts_only_a_late_one_replaces_them() {
 }
 
 #[test]
+fn a_pane_that_a_late_one_has_overtaken_is_not_added_to_it() {
+    let (panes, ungrouped) = (Panes::LateOnesReplace, None);
+    for mut driver in each_kind(SideInputSpec {
+        panes,
+        ungrouped,
+        ..side(true)
+    }) {
+        from_pane(&mut driver, 2, 1, &[(9, 9)]);
+        let origin = Origin {
+            key: vec![1],
+            commits: 3,
+            is_late: true,
+            ..(*driver.origin.take().unwrap()).clone()
+        };
+        driver.origin = Some(Arc::new(origin));
+        send_side(&mut driver, &[(5, 20)]);
+        from_pane(&mut driver, 1, 2, &[(5, 1)]);
+        assert_eq!(published(&mut driver), [(5, 20), (9, 9)]);
+    }
+}
+
+#[test]
+fn a_lone_value_from_before_tracing_is_replaced_though_another_was_on_its_way() {
+    let (panes, ungrouped) = (Panes::Replace, None);
+    for mut driver in each_kind(SideInputSpec {
+        panes,
+        ungrouped,
+        ..side(true)
+    }) {
+        for index in 0..2 {
+            driver.send_pane(SIDE, &row(1, index, 0), Timing::Early, index);
+            assert_eq!(published(&mut driver), [(1, index as u8)]);
+        }
+        from_pane(&mut driver, 1, 9, &[(1, 7)]);
+        assert_eq!(published(&mut driver), [(1, 7)]);
+    }
+}
+
+#[test]
+fn the_rows_of_a_streams_side_windows_go_to_disk_whatever_the_budget() {
+    let mut driver = waiting(side(true), PLENTY);
+    send_side(&mut driver, &Vec::from_iter((0..1000).map(|key| (key, 1))));
+    driver.synchronize(SIDE);
+    driver.status();
+    assert!(driver.store.usage().spilled > 0);
+}
+
+#[test]
 fn a_refresh_is_shown_only_once_all_of_it_has_come() {
     let ungrouped = Some(Refresh::ByTimestamp);
     for mut driver in each_kind(SideInputSpec {

@@ -29,10 +29,10 @@ pub fn run(graph: &mut Graph<'_>) -> Result<Option<Vec<i64>>> {
             id => graph.environment(id).or_else(|_| graph.any_environment())?,
         };
         let payload: TestStreamPayload = decode(step.transform.payload())?;
-        let is_bare = graph.environments[environment.0]
+        let is_singly = graph.environments[environment.0]
             .sdk
-            .has(Quirk::WritesBareTestElements);
-        let events = events(&payload, is_bare);
+            .has(Quirk::PlaysTestElementsSingly);
+        let events = events(&payload, is_singly);
         let clock = clock.get_or_insert_default();
         clock.resize(clock.len().max(events.len()), 0);
         for (advance, event) in clock.iter_mut().zip(&events) {
@@ -43,7 +43,7 @@ pub fn run(graph: &mut Graph<'_>) -> Result<Option<Vec<i64>>> {
         let mut steps = Vec::new();
         for (tag, output) in &step.transform.outputs {
             // Go's payload names a coder that need not exist.
-            let coder = match is_bare {
+            let coder = match is_singly {
                 true => graph.collection(output)?.coder_id.clone(),
                 false => payload.coder_id.clone(),
             };

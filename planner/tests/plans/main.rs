@@ -1,6 +1,7 @@
 //! A snapshot of the plan for each pass. `INSTA_UPDATE=always cargo test` rewrites them.
 
 mod builder;
+mod sdks;
 mod updates;
 
 use builder::{Builder, function};
