@@ -27,5 +27,6 @@ pub mod windowing;
 mod error;
 mod partition;
 mod port;
+mod primitives;
 
 pub use error::{Error, Result};

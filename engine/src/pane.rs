@@ -1,6 +1,6 @@
 //! Which firing of a window an element belongs to.
 
-use crate::encoding::{Reader, write};
+use crate::primitives::{Reader, write};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

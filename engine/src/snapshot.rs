@@ -6,6 +6,7 @@
 use crate::batch::Batch;
 use crate::segment::Extent;
 use crate::shard::ShardId;
+pub use crate::table::SavedRun as Run;
 use crate::time::{EventTime, ProcessingTime};
 use crate::window::Window;
 
@@ -55,13 +56,6 @@ pub struct UnstableInput {
     pub batches: Vec<Batch>,
     /// The last watermark that came after them.
     pub watermark: Option<EventTime>,
-}
-
-/// One sorted run of a table. Its index is in a segment, and names the others by their places.
-#[derive(Debug, Clone)]
-pub struct Run {
-    pub index: Extent,
-    pub segments: Vec<Extent>,
 }
 
 #[derive(Debug, Clone, Default)]

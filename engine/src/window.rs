@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::Result;
-use crate::encoding::{Reader, write};
+use crate::primitives::{Reader, write};
 use crate::time::EventTime;
 
 /// Windows sort by their maximum timestamp, which is the order in which they end.

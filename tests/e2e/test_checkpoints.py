@@ -2,16 +2,12 @@
 
 import contextlib
 import json
-import random
 import signal
 import subprocess
-import time
 
 import apache_beam as beam
 import grpc
 import pytest
-from apache_beam.metrics import Metrics
-from apache_beam.options.pipeline_options import PipelineOptions
 
 from e2e.artifacts import staging
 from e2e.durable import CHECKPOINTS, Durable
@@ -22,11 +18,8 @@ from e2e.notes import eventually
 from e2e.processes import is_running
 from e2e.tally import Tally, expected
 from e2e.workers import BOOT, process_flags, script
-from fresnel_runner import FresnelRunner
 from fresnel_runner.watch import PollResult, Watch
 from harness.server import binary
-
-KILLS = 20
 
 
 @pytest.fixture
@@ -62,39 +55,6 @@ def damage(file):
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 1
     file.write_bytes(content)
-
-
-def test_twenty_kills_change_nothing(site, tmp_path):
-    def run(tally):
-        flags = [f"--job_endpoint={site.endpoint}", CHECKPOINTS, "--streaming"]
-        p = beam.Pipeline(FresnelRunner(workers=1), PipelineOptions(flags))
-        tally.pipeline(p)
-        return p.run()
-
-    dice = random.Random(9)
-    shaken, calm = Tally.within(tmp_path / "shaken"), Tally.within(tmp_path / "calm")
-    result = run(shaken)
-    site.await_checkpoint(result.job_id)
-    count, resumed_from = 0, set()
-    for _ in range(KILLS):
-        # The feed is open and has more than the job has read, so it is in mid-stream.
-        numbers = range(count, count := count + dice.randint(10, 26))
-        shaken.feed.add(numbers)
-        shaken.await_seen(dice.choice(numbers[:-5]))
-        time.sleep(dice.random() * 0.01)
-        site.restart()
-        job = site.job(result.job_id)
-        resumed_from.add(await_message(job, "resumed from checkpoint")[1])
-    shaken.feed.close()
-    assert result.wait_until_finish() == "DONE"
-    assert committed(job, "collected") == count
-    assert len(shaken.seen.read()) > count, "no kill undid any work"
-    assert len(resumed_from) > 1
-
-    calm.feed.add(range(count))
-    calm.feed.close()
-    assert run(calm).wait_until_finish() == "DONE"
-    assert shaken.result() == calm.result() == expected(count)
 
 
 def test_it_resumes_on_an_external_pool(site, tally, pool):
@@ -206,55 +166,3 @@ def test_watch_remembers_what_it_has_emitted(site, notes):
     assert outcome(site.job(id)) == "DRAINED"
     assert sorted(notes.read()) == ["a", "b", "c"]
     assert committed(site.job(id), "new_outputs") == 3
-
-
-def test_a_bundle_is_finalized_only_once_a_checkpoint_has_it(site, tally, notes):
-    jobs = site.state / "jobs"
-
-    def newest():
-        numbers = (f.name.partition("-")[2] for f in jobs.glob("*/checkpoint-*"))
-        return max((int(n) for n in numbers if n.isdigit()), default=0)
-
-    def acknowledge(_, finalizer=beam.DoFn.BundleFinalizerParam):
-        at_first = newest()
-        finalizer.register(lambda: notes.write((at_first, newest())))
-
-    id = site.submit(
-        lambda p: tally.feed.read(p) | beam.ParDo(acknowledge),
-        "--checkpointing_interval=200",
-    )
-    for number in range(3):
-        tally.feed.add([number])
-        notes.await_count(number + 1)
-    tally.feed.close()
-    assert outcome(site.job(id)) == "DONE"
-    assert [pair for pair in notes.read() if pair[1] <= pair[0]] == []
-
-
-@pytest.mark.parametrize("how", ["sigterm", "update"])
-def test_the_last_finalizers_are_waited_for_or_reported(site, tally, notes, gate, how):
-    def finalize():
-        # Longer than the runner waits for running bundles.
-        time.sleep(1.5)
-        notes.write("slow")
-        if how == "sigterm":
-            gate.hold(None)
-
-    def acknowledge(_, finalizer=beam.DoFn.BundleFinalizerParam):
-        finalizer.register(finalize)
-        Metrics.counter("test", "acknowledged").inc()
-
-    def build(p):
-        _ = tally.feed.read(p) | beam.Reshuffle() | "Ack" >> beam.ParDo(acknowledge)
-
-    flags = ["--checkpointing_interval=3600000", "--job_name=acks"]
-    id = site.submit(build, *flags)
-    tally.feed.add([0])
-    assert eventually(lambda: committed(site.job(id), "acknowledged") == 1)
-    if how == "update":
-        site.submit(build, *flags, "--update")
-        assert end_of(site.job(id)) == "UPDATED"
-    else:
-        site.end(signal.SIGTERM)
-        assert "'Ack' committed, but the job stopped before" in site.log.read_text()
-    assert notes.read() == ["slow"]

@@ -124,8 +124,8 @@ def test_two_servers_share_ended_jobs_and_never_a_running_one(site, tmp_path):
 def test_a_folder_from_a_newer_release_is_refused_and_left_untouched(site):
     assert end_of(site.job(site.submit(counting))) == "DONE"
     site.end(signal.SIGTERM)
-    assert (site.state / "format").read_text() == "Fresnel state, format 1\n"
-    (site.state / "format").write_text("Fresnel state, format 2\n")
+    assert (site.state / "format").read_text() == "Fresnel state, format 2\n"
+    (site.state / "format").write_text("Fresnel state, format 3\n")
     before = files([site.state, *site.state.rglob("*")])
     flags = ["--job_port=0", "--serve_http=false", f"--state_dir={site.state}"]
     run = subprocess.run(

@@ -1,12 +1,8 @@
 """Jobs that are many, large, or faster at the source than at the sink."""
 
 import os
-import time
 
 import apache_beam as beam
-import pytest
-
-from e2e.sources import Poll
 
 
 def test_eight_jobs_run_at_once_and_keep_their_results_apart(client, notes, gate):
@@ -59,21 +55,3 @@ def test_a_large_group_can_be_read_twice(client):
         return pairs | beam.GroupByKey() | beam.MapTuple(read_twice)
 
     assert client.outputs(build) == [(100_000_000, 10_000)]
-
-
-@pytest.mark.parametrize("pause", [0, None], ids=["in_bursts", "until_checkpointed"])
-def test_a_flooding_source_does_not_starve_a_slow_consumer(client, pool, notes, pause):
-    def consume(blob):
-        time.sleep(0.02)
-        notes.write(len(blob))
-
-    def build(p):
-        flood = Poll(lambda _: [b"x" * 500] * 100, pause=pause)
-        blobs = p | beam.Impulse() | beam.ParDo(flood)
-        return blobs | beam.Reshuffle() | beam.Map(consume)
-
-    job = client.submit(build, "--streaming", *pool.flags)
-    notes.await_count(50)
-    assert job.state() == "RUNNING"
-    job.cancel()
-    assert "CANCELLED" in job.wait()

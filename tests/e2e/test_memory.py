@@ -21,7 +21,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def server(folder):
-    with Site(f"--memory_budget={BUDGET}", f"--spill_dir={folder}") as running:
+    with Site(f"--memory_budget={BUDGET}B", f"--spill_dir={folder}") as running:
         yield running
 
 
@@ -54,6 +54,15 @@ def test_python_reads_a_group_that_comes_in_pages_twice(client):
 
     expected = [(key, 8_500_000, list(range(key, 255, 3))) for key in range(3)]
     assert client.outputs(build) == expected
+
+
+def test_no_paging(client):
+    def build(p):
+        groups = blobs(p, 255) | beam.GroupByKey()
+        return groups | beam.MapTuple(lambda _, group: isinstance(group, list))
+
+    assert client.outputs(build) == [False] * 3
+    assert client.outputs(build, "--fresnel_no_paging") == [True] * 3
 
 
 def test_a_side_input_is_looked_up_when_it_spills(client):

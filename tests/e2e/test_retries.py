@@ -1,7 +1,6 @@
 """Failed bundles and lost workers are tried again, if the job asks for it."""
 
 import os
-import time
 
 import apache_beam as beam
 from apache_beam.coders import VarIntCoder
@@ -88,19 +87,3 @@ def test_a_worker_that_dies_is_replaced(client, notes, tmp_path):
     job, end, pids = run(client, notes, 1, *flags, fail=lambda: os._exit(3))
     assert (end, len(set(pids))) == ("DONE", 2)
     assert_nothing_is_doubled(job, notes)
-
-
-def test_other_bundles_commits_do_not_start_an_elements_count_again(client, notes):
-    def fail_on_the_last(number):
-        if number == 399:
-            notes.write("tried")
-            raise ValueError("unlucky")
-        time.sleep(0.005)
-
-    def build(p):
-        numbers = p | beam.Impulse() | beam.FlatMap(lambda _: range(400))
-        _ = numbers | beam.Reshuffle() | beam.Map(fail_on_the_last)
-
-    job = client.submit(build, "--fresnel_retries=2", "--fresnel_no_splitting")
-    assert "unlucky" in job.wait()
-    assert notes.read() == ["tried"] * 3

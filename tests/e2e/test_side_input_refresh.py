@@ -144,13 +144,23 @@ def test_a_pane_replaces_only_its_own_rows_after_a_stateful_step(client, switch)
         return pvalue.AsList(counted | beam.FlatMapTuple(lambda key, n: [n, -n]))
 
     updates = [("a", 1), ("b", 2), ("a", 3)]
-    assert read_after(client, updates, rows, f"--experiments={switch}") == [-3, -2, 2, 3]
+    assert read_after(client, updates, rows, f"--experiments={switch}") == [
+        -3,
+        -2,
+        2,
+        3,
+    ]
 
 
 def test_a_sessions_pane_replaces_those_of_the_sessions_that_merged_into_it(client):
     def table(pairs):
-        each, mode = trigger.Repeatedly(trigger.AfterCount(1)), AccumulationMode.ACCUMULATING
-        sessions = pairs | "Sessions" >> beam.WindowInto(window.Sessions(10), each, mode)
+        each, mode = (
+            trigger.Repeatedly(trigger.AfterCount(1)),
+            AccumulationMode.ACCUMULATING,
+        )
+        sessions = pairs | "Sessions" >> beam.WindowInto(
+            window.Sessions(10), each, mode
+        )
         return pvalue.AsList(sessions | beam.CombinePerKey(sum) | on_each(mode))
 
     updates = [("a", 1), ("b", 1), ("a", 1), ("a", 1)]

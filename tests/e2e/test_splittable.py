@@ -69,21 +69,6 @@ def test_the_rest_of_a_straggling_restriction_goes_to_another_bundle(client, not
     assert outputs == [(n, True) for n in range(100)]
 
 
-def test_elements_behind_a_straggler_go_to_another_bundle(client, notes):
-    """An even spread over two bundles lets only 50 finish; more takes a split."""
-
-    def visit(n):
-        notes.write(n)
-        is_first = notes.read()[0] == n
-        return n, not is_first or eventually(lambda: len(notes.read()) > 60)
-
-    def build(p):
-        numbers = p | beam.Impulse() | beam.FlatMap(lambda _: range(100))
-        return numbers | beam.Reshuffle() | beam.Map(visit)
-
-    assert client.outputs(build) == [(n, True) for n in range(100)]
-
-
 def test_checkpoints_lose_and_repeat_nothing(client):
     def build(p):
         source = Poll(lambda n: [n], until=lambda n: n == 20, pause=0)

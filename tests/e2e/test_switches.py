@@ -156,16 +156,6 @@ def test_no_short_ids(client, tmp_path, notes):
     assert not offered("--fresnel_no_short_ids")
 
 
-def test_no_paging(client):
-    def build(p):
-        blobs = beam.FlatMap(lambda _: [(0, bytes(100_000))] * 90)
-        groups = p | beam.Impulse() | blobs | beam.GroupByKey()
-        return groups | beam.MapTuple(lambda _, group: isinstance(group, list))
-
-    assert client.outputs(build) == [False]
-    assert client.outputs(build, "--fresnel_no_paging") == [True]
-
-
 def test_no_real_clock(client):
     class Tomorrow(beam.DoFn):
         ALARM = userstate.TimerSpec("alarm", TimeDomain.REAL_TIME)

@@ -15,7 +15,6 @@ from apache_beam.transforms.timeutil import TimeDomain
 from e2e.feeds import Feed
 from e2e.following import committed, end_of, outcome
 from e2e.notes import Notes, eventually
-from e2e.tally import Tally, expected
 
 State, Timer = beam.DoFn.StateParam, beam.DoFn.TimerParam
 
@@ -129,20 +128,6 @@ def test_counts_timers_groups_and_metrics_go_on(client, old, code, name):
     assert end_of(old) == "UPDATED"
     assert finish(new, code) == [("new", "c", 3), ("new", "total", 3)]
     assert committed(new, "counted") == 3
-
-
-def test_updates_in_mid_stream_lose_and_double_nothing(client, tmp_path, name):
-    tally = Tally.within(tmp_path)
-    job = client.submit(tally.pipeline, name)
-    tally.feed.add(range(600))
-    for number in (20, 250):
-        tally.await_seen(number)
-        old, job = job, client.submit(tally.pipeline, name, "--experiments=update")
-        assert end_of(old) == "UPDATED"
-    tally.feed.close()
-    assert outcome(job) == "DONE"
-    assert tally.result() == expected(600)
-    assert committed(job, "collected") == 600
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,17 @@ enum Message {
     /// The bundle's next move: a report of progress, a split, a failure or its end.
     Work(WorkId),
     Write,
-    Event(Event),
+    Event(Box<Event>),
 }
+
+impl From<Event> for Message {
+    fn from(event: Event) -> Self {
+        Self::Event(Box::new(event))
+    }
+}
+
+/// With each stage's snapshot once that is taken, and the unfinalized bundles that it holds.
+type CutInHand = (Goal, Cut, Vec<Option<Snapshot>>, BTreeSet<WorkId>);
 
 pub struct Run<'j, 's> {
     job: &'j mut Job<'s>,
@@ -52,7 +61,7 @@ pub struct Run<'j, 's> {
     unfinalized: BTreeSet<WorkId>,
     /// Those of them that are in a cut that is safe.
     safe: BTreeSet<WorkId>,
-    cut: Option<(Goal, Cut, Vec<Option<Snapshot>>, BTreeSet<WorkId>)>,
+    cut: Option<CutInHand>,
     /// For each update that has been asked for.
     refusals: VecDeque<bool>,
     is_draining: bool,
@@ -179,7 +188,7 @@ impl<'j, 's> Run<'j, 's> {
                 let report = turn.apply(&mut *self.start.machines[stage], &self.start.topology);
                 self.send(
                     Channel::FromStage(stage),
-                    Message::Event(Event::Reported(report)),
+                    Message::from(Event::Reported(report)),
                 );
             }
             Message::Save(stage) => {
@@ -193,7 +202,7 @@ impl<'j, 's> Run<'j, 's> {
                 let (id, commit) = (computation.id, computation.run().unwrap());
                 self.send(
                     Channel::FromWork(id),
-                    Message::Event(Event::Committed(commit)),
+                    Message::from(Event::Committed(commit)),
                 );
             }
             Message::Work(id) => self.work(id),
@@ -207,9 +216,9 @@ impl<'j, 's> Run<'j, 's> {
                         .collect();
                     (self.job.saved, self.safe) = (Some(cut), bundles);
                 }
-                self.send(Channel::Disk, Message::Event(Event::Saved(is_safe)));
+                self.send(Channel::Disk, Message::from(Event::Saved(is_safe)));
             }
-            Message::Event(event) => self.tell(event),
+            Message::Event(event) => self.tell(*event),
         }
     }
 
@@ -249,7 +258,7 @@ impl<'j, 's> Run<'j, 's> {
                 Event::Committed(commit)
             }
         };
-        self.send(Channel::FromWork(id), Message::Event(event));
+        self.send(Channel::FromWork(id), Message::from(event));
     }
 
     fn tell(&mut self, event: Event) {
@@ -341,7 +350,7 @@ impl<'j, 's> Run<'j, 's> {
                 );
                 self.send(
                     Channel::FromWork(id),
-                    Message::Event(Event::Finalized(id, Ok(()))),
+                    Message::from(Event::Finalized(id, Ok(()))),
                 );
                 self.unfinalized.remove(&id);
             }
@@ -373,8 +382,7 @@ impl<'j, 's> Run<'j, 's> {
     }
 
     fn check_end(&mut self, ending: &Ending) {
-        let is_finalized =
-            |message: &Message| matches!(message, Message::Event(Event::Finalized(..)));
+        let is_finalized = |message: &Message| matches!(message, Message::Event(event) if matches!(**event, Event::Finalized(..)));
         let is_finalizing = self.channels.values().flatten().any(is_finalized);
         let is_said = self
             .job

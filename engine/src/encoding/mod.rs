@@ -3,14 +3,13 @@
 
 mod display;
 mod element;
-mod reader;
 mod shape;
 mod timer;
 pub mod write;
 
+pub use crate::primitives::Reader;
 pub use display::ValueType;
 pub use element::{Element, ElementFormat, MAX_WINDOWS_PER_ELEMENT};
-pub use reader::Reader;
 pub use shape::Shape;
 pub(crate) use shape::TOKEN_ONLY;
 pub use timer::{TimerChange, TimerTimes};

@@ -19,10 +19,16 @@ pub struct Unpublished {
 }
 
 /// The batches of one pane, or of one timestamp, are a change that is shown whole.
-fn change_of(batch: &Batch) -> (Option<(usize, u64, usize)>, Option<(EventTime, Window)>) {
+#[derive(PartialEq, Eq, Hash)]
+enum Change {
+    Pane(usize, u64, usize),
+    Time(EventTime, Option<Window>),
+}
+
+fn change_of(batch: &Batch) -> Change {
     match &batch.origin {
-        Some(origin) => (Some((origin.grouping, origin.commits, origin.place)), None),
-        None => (None, batch.window.clone().map(|w| (batch.earliest, w))),
+        Some(origin) => Change::Pane(origin.grouping, origin.commits, origin.place),
+        None => Change::Time(batch.earliest, batch.window.clone()),
     }
 }
 

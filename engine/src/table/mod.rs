@@ -17,9 +17,10 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use self::merge::{Changes, merge};
+pub use self::run::SavedRun;
 use self::run::{LARGE_VALUE_BYTES, Run};
+use crate::Result;
 use crate::segment::{Charge, Extent, SegmentStore};
-use crate::{Result, snapshot};
 
 /// What the tree and the allocator take for a row, and for a value, beside their bytes.
 const ROW_OVERHEAD: usize = 128;
@@ -272,12 +273,12 @@ impl Table {
     }
 
     /// What has changed since the last snapshot becomes a run, and older runs are only named.
-    pub(crate) fn save(&mut self) -> Result<Vec<snapshot::Run>> {
+    pub(crate) fn save(&mut self) -> Result<Vec<SavedRun>> {
         self.flush()?;
         self.runs.iter().map(|run| run.save()).collect()
     }
 
-    pub(crate) fn restore(runs: Vec<snapshot::Run>, store: &SegmentStore) -> Result<Self> {
+    pub(crate) fn restore(runs: Vec<SavedRun>, store: &SegmentStore) -> Result<Self> {
         let restore = |run| Run::restore(run, store).map(Arc::new);
         Ok(Self {
             runs: runs.into_iter().map(restore).collect::<Result<_>>()?,

@@ -18,7 +18,7 @@ use super::merge::Changes;
 use super::{Change, Value};
 use crate::encoding::{Reader, write};
 use crate::segment::{Charge, Extent, Packer, SegmentStore};
-use crate::{Error, Result, snapshot};
+use crate::{Error, Result};
 
 const BLOCK_BYTES: usize = 4 << 10;
 
@@ -27,6 +27,13 @@ pub const LARGE_VALUE_BYTES: usize = 2 << 10;
 
 /// Values are joined up to this size, which is half a page of state.
 const JOINED_VALUE_BYTES: usize = 1 << 20;
+
+/// One sorted run of a table. Its index is in a segment, and names the others by their places.
+#[derive(Debug, Clone)]
+pub struct SavedRun {
+    pub index: Extent,
+    pub segments: Vec<Extent>,
+}
 
 #[derive(Debug)]
 pub struct Run {
@@ -39,7 +46,7 @@ pub struct Run {
     charge: Charge,
     /// All of the above in a segment, and the segments that it names. So a snapshot of a run that
     /// has been saved before is only a few handles.
-    saved: OnceLock<snapshot::Run>,
+    saved: OnceLock<SavedRun>,
 }
 
 impl Run {
@@ -96,7 +103,7 @@ impl Run {
         self.blocks.iter().chain(&self.large)
     }
 
-    pub fn save(&self) -> Result<snapshot::Run> {
+    pub fn save(&self) -> Result<SavedRun> {
         if let Some(saved) = self.saved.get() {
             return Ok(saved.clone());
         }
@@ -116,14 +123,14 @@ impl Run {
         }
         write::length_prefixed(&mut index, &self.filter.encode());
         write::varint(&mut index, self.rows as i64);
-        let saved = snapshot::Run {
+        let saved = SavedRun {
             index: self.charge.store().seal(index)?,
             segments: segments.into_values().collect(),
         };
         Ok(self.saved.get_or_init(|| saved).clone())
     }
 
-    pub fn restore(saved: snapshot::Run, store: &SegmentStore) -> Result<Self> {
+    pub fn restore(saved: SavedRun, store: &SegmentStore) -> Result<Self> {
         let bytes = saved.index.read()?;
         let index = &mut Reader::new(&bytes);
         let names = (0..index.varint()?).map(|_| Ok(index.length_prefixed()?.to_vec()));
