@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fresnel_engine::stage::{Bundle, Kind, Outcome, Purpose, StageId, WorkId};
+use fresnel_engine::stage::{Bundle, Kind, Purpose, StageId, WorkId};
 use fresnel_engine::time::ProcessingTime;
 
 use crate::event::{Effect, SplitRequest};
@@ -157,10 +157,8 @@ impl Running {
         Some(self.bundles.get(&id)?.failures)
     }
 
-    /// Whether a bundle has set or cleared a timer, and was not to.
-    pub fn has_overstepped(&self, id: WorkId, outcome: &Outcome) -> bool {
-        matches!(outcome, Outcome::Bundle(result) if result.timers.iter().any(|(_, t)| !t.is_empty()))
-            && self.bundles.get(&id).is_some_and(|b| b.must_leave_timers)
+    pub fn must_leave_timers(&self, id: WorkId) -> bool {
+        self.bundles.get(&id).is_some_and(|b| b.must_leave_timers)
     }
 
     pub fn ids(&self) -> Vec<WorkId> {

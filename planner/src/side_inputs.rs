@@ -11,7 +11,7 @@ use fresnel_engine::encoding::{ElementFormat, Shape};
 use fresnel_engine::side_input::{Panes, Refresh, SideInputSpec};
 use fresnel_engine::trigger::Trigger;
 use fresnel_engine::window::WindowCoder;
-use fresnel_engine::windowing::{AllowedLateness, Windowing};
+use fresnel_engine::windowing::{AllowedLateness, Merging, Windowing};
 use fresnel_proto::pipeline::accumulation_mode::Enum::Accumulating;
 use fresnel_proto::urn::transform::*;
 
@@ -163,6 +163,7 @@ fn spec(
             _ => Panes::AddUp,
         },
         rows_are_panes: false,
+        windows_merge: groupings.iter().any(|g| g.merging != Merging::Never),
         ungrouped: Some(match () {
             _ if is_latest_only => Refresh::ByTimestamp,
             _ if accumulating => Refresh::LoneValue,

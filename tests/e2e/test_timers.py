@@ -246,3 +246,36 @@ def test_a_drain_ends_despite_a_heartbeat(client, notes, seconds):
     notes.await_count()
     job.drain()
     assert end_of(job) == "DRAINED"
+
+
+@pytest.mark.parametrize("needs_its_state", [False, True])
+def test_one_of_many_timers_on_a_key_can_clear_the_next(client, needs_its_state):
+    """By then the key's timers share a bundle."""
+
+    class Numbered(beam.DoFn):
+        EACH = userstate.TimerSpec("each", TimeDomain.WATERMARK)
+        CLEARED = userstate.BagStateSpec("cleared", beam.coders.VarIntCoder())
+
+        def process(self, _, each=Timer(EACH)):
+            for number in range(200):
+                each.set(Timestamp(number), dynamic_timer_tag=str(number))
+
+        @userstate.on_timer(EACH)
+        def ring(
+            self,
+            tag=beam.DoFn.DynamicTimerTagParam,
+            each=Timer(EACH),
+            cleared=beam.DoFn.StateParam(CLEARED),
+        ):
+            assert not needs_its_state or int(tag) not in cleared.read()
+            if tag == "150":
+                each.clear(dynamic_timer_tag="151")
+                cleared.add(151)
+            yield int(tag)
+
+    def build(p):
+        numbers = keyed(p | beam.Create([0])) | beam.ParDo(Numbered())
+        # Only what is committed gets past this.
+        return numbers | beam.Reshuffle()
+
+    assert client.outputs(build) == [n for n in range(200) if n != 151]

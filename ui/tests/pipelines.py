@@ -93,12 +93,23 @@ def stalled_source(pipeline: beam.Pipeline) -> None:
 
 class Remind(beam.DoFn):
     TOMORROW = userstate.TimerSpec("tomorrow", TimeDomain.REAL_TIME)
+    NOTE = userstate.BagStateSpec("note", beam.coders.VarIntCoder())
 
-    def process(self, _: object, timer: Any = beam.DoFn.TimerParam(TOMORROW)) -> None:
+    def process(
+        self,
+        _: object,
+        timer: Any = beam.DoFn.TimerParam(TOMORROW),
+        note: Any = beam.DoFn.StateParam(NOTE),
+    ) -> None:
+        note.add(1)
         timer.set(Timestamp.now() + 86_400)
 
+    # The end of the input fires it at once. Set again, for a key with state, it waits.
     @userstate.on_timer(TOMORROW)
-    def ring(self) -> Iterator[tuple[str, int]]:
+    def ring(
+        self, timer: Any = beam.DoFn.TimerParam(TOMORROW)
+    ) -> Iterator[tuple[str, int]]:
+        timer.set(Timestamp.now() + 86_400)
         yield "ring", 1
 
 

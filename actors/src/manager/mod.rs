@@ -5,13 +5,14 @@ mod save;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use fresnel_coordinator::observation::Observation;
 use fresnel_coordinator::{Coordinator, Effect, Ending, EnvironmentId, Event, Failure, Goal};
 use fresnel_coordinator::{PANICKED, Report, SplitRequest, Start, Topology};
 use fresnel_engine::stage::WorkId;
+use fresnel_engine::time::ProcessingTime;
 use fresnel_planner::options::Topic;
 use fresnel_storage::JobFolder;
 use fresnel_workers::metrics::{Reading, elements_in};
@@ -52,6 +53,8 @@ pub struct ElementManager {
     finalizers: HashMap<WorkId, Finalizer>,
     updates: VecDeque<oneshot::Sender<Handover>>,
     alarm: Option<SpawnHandle>,
+    /// The last reading of the system's clock that had not gone back, and when that was.
+    anchor: (ProcessingTime, Instant),
     /// Present once the job is ending.
     last_seen: Option<Shared<BoxFuture<'static, Observation>>>,
 }
@@ -88,9 +91,20 @@ impl ElementManager {
                 finalizers: HashMap::new(),
                 updates: VecDeque::new(),
                 alarm: None,
+                anchor: (wall(), Instant::now()),
                 last_seen: None,
             }
         })
+    }
+
+    /// Checkpoints and retries must go on if the system's clock is set back.
+    fn now(&mut self) -> ProcessingTime {
+        let (wall, (then, instant)) = (wall(), self.anchor);
+        let steady = then.plus(instant.elapsed().as_millis() as i64);
+        if wall > steady {
+            self.anchor = (wall, Instant::now());
+        }
+        wall.max(steady)
     }
 
     fn take(&mut self, event: Event, context: &mut Context<Self>) {
@@ -99,7 +113,8 @@ impl ElementManager {
             Event::Reported(report) => self.log_watermarks(report),
             _ => {}
         }
-        for effect in self.coordinator.handle(event, wall()) {
+        let now = self.now();
+        for effect in self.coordinator.handle(event, now) {
             self.carry_out(effect, context);
         }
     }
@@ -165,7 +180,7 @@ impl ElementManager {
                 self.job.warn(warning.step.as_deref(), warning.text);
             }
             Effect::WakeAt(at) => {
-                let delay = Duration::from_millis(at.millis_since(wall()).max(0) as u64);
+                let delay = Duration::from_millis(at.millis_since(self.now()).max(0) as u64);
                 let alarm = context.run_later(delay, |manager, context| {
                     manager.take(Event::Alarm, context)
                 });

@@ -132,6 +132,10 @@ impl Coordinator {
                     .into_iter()
                     .for_each(|id| self.abort(id, false));
             }
+            // One of its timers may have been cleared by another. A real fault will come again.
+            Event::BundleFailed(id, _) if self.running.must_leave_timers(id) => {
+                self.abort(id, false)
+            }
             Event::BundleFailed(id, failure) => self.retry(id, failure),
             Event::WorkerLost(environment, cause) => {
                 self.fail(Failure::new(&self.running.steps_in(environment), cause));

@@ -114,8 +114,9 @@ impl Coordinator {
     /// The consumers' and the producer's parts go into the outboxes in this one step.
     pub(super) fn commit(&mut self, commit: Commit) {
         let (id, now) = (commit.id, self.now());
+        let has_changed_timers = matches!(&commit.outcome, Outcome::Bundle(result) if result.timers.iter().any(|(_, chunk)| !chunk.is_empty()));
         if self.strictness.as_mut().is_some_and(|s| s.discards(id))
-            || self.running.has_overstepped(id, &commit.outcome)
+            || has_changed_timers && self.running.must_leave_timers(id)
         {
             return self.abort(id, false);
         }

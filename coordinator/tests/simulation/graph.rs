@@ -205,6 +205,7 @@ fn spec(scenario: &Scenario, role: Role) -> StageSpec {
                     side_input::Panes::AddUp
                 },
                 rows_are_panes: false,
+                windows_merge: false,
                 ungrouped: (!is_triggered).then_some(Refresh::Append),
             });
         }

@@ -243,8 +243,10 @@ impl<'j, 's> Run<'j, 's> {
         } else {
             let (role, is_poisoned) = (bundle.role, bundle.is_poisoned());
             let is_processing = bundle.step().is_some();
+            let trips = bundle.fires_a_cleared_timer() && scenario.bundles_per_failure.is_some();
             let (commit, rows) = bundle.finish(self.job.now, rng);
             if is_poisoned
+                || trips
                 || scenario
                     .bundles_per_failure
                     .is_some_and(|n| rng.u32(..n) == 0)

@@ -69,6 +69,17 @@ impl<'s> Running<'s> {
         }
     }
 
+    /// It fires a timer that an earlier one of its own clears, which user code need not survive.
+    pub fn fires_a_cleared_timer(&self) -> bool {
+        let has = |tag: i64| {
+            self.timers
+                .iter()
+                .any(|(family, timer)| (*family, timer.value) == (NUMBERED, tag))
+        };
+        matches!(self.step(), Some(Step::Stateful { timers: Timers::Many(_, clearer), .. }) if has(*clearer) && has(clearer + 1))
+            && self.assignment.bundle.must_leave_timers
+    }
+
     pub fn is_poisoned(&self) -> bool {
         self.role == Role::Emit(1)
             && self

@@ -24,6 +24,8 @@ pub struct SideInputSpec {
     pub panes: Panes,
     /// Each row is one pane of a grouping, under its key, so it needs no `Origin`.
     pub rows_are_panes: bool,
+    /// Those of a grouping that feeds it do.
+    pub windows_merge: bool,
     /// For rows that have no `Origin` and are not panes. Absent if the plan makes no such rows.
     pub ungrouped: Option<Refresh>,
 }
@@ -69,6 +71,11 @@ impl SideInputSpec {
             (true, true) => "a multimap that only grows",
             (true, false) => "a multimap whose rows are replaced",
         }
+    }
+
+    /// No window can be freed, so those of a stream are kept on disk.
+    fn piles_up(&self) -> bool {
+        self.is_unbounded && !self.is_global()
     }
 
     fn only_grows(&self) -> bool {

@@ -139,6 +139,9 @@ impl SideInputViews {
     }
 
     pub(crate) fn save(&mut self) -> Result<Vec<snapshot::Run>> {
+        if self.spec.piles_up() && self.rows.recent_bytes() > 0 {
+            self.rows.spill()?;
+        }
         self.rows.save()
     }
 
@@ -164,8 +167,7 @@ impl SideInputViews {
             .iter()
             .try_for_each(|batch| views.add(batch, is_alone))?;
         match views.rows.recent_bytes() > COPIED_BYTES {
-            // No window can be freed, so those of a stream must not pile up in memory.
-            true if views.spec.is_unbounded && !views.spec.is_global() => views.rows.spill(),
+            true if views.spec.piles_up() => views.rows.spill(),
             true if is_being_read => views.rows.flush(),
             _ => Ok(()),
         }
@@ -230,11 +232,13 @@ impl SideInputViews {
     }
 
     /// Where panes accumulate, this also empties the sets of the key's windows that have merged into
-    /// `window`. No other kind of window lies within another.
+    /// `window`.
     fn set_of_key(&mut self, grouping: usize, key: &[u8], window: &Window) -> Result<Vec<u8>> {
         let mut set = name(1, &[key]);
         write::varint(&mut set, grouping as i64);
-        if let (Panes::Replace, Some((start, end))) = (self.spec.panes, window.bounds()) {
+        if let (Panes::Replace, Some((start, end))) = (self.spec.panes, window.bounds())
+            && self.spec.windows_merge
+        {
             let prefix = set_row(&set);
             let [first, last] = [start, end.saturating_add(1)].map(|millis| {
                 let mut bound = prefix.clone();

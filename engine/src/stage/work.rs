@@ -55,7 +55,7 @@ pub struct Bundle {
     pub origin: Option<Arc<Origin>>,
     /// The most times that any of its input has been in a bundle that failed.
     pub failures: u32,
-    /// It must be thrown away if it sets or clears any timer.
+    /// It must be thrown away if it sets or clears any timer, or fails.
     pub must_leave_timers: bool,
 }
 

@@ -25,6 +25,7 @@ fn side(ready_early: bool) -> SideInputSpec {
         wait: AllowedLateness::default(),
         panes: Panes::AddUp,
         rows_are_panes: false,
+        windows_merge: false,
         ungrouped: Some(Refresh::Append),
     }
 }
@@ -259,6 +260,28 @@ fn the_rows_of_a_streams_side_windows_go_to_disk_whatever_the_budget() {
     driver.synchronize(SIDE);
     driver.status();
     assert!(driver.store.usage().spilled > 0);
+}
+
+#[test]
+fn a_pane_replaces_those_of_windows_within_its_own_only_if_windows_merge() {
+    for (windows_merge, expected) in [(true, vec![(1, 2)]), (false, vec![(1, 1), (1, 2)])] {
+        let spec = SideInputSpec {
+            panes: Panes::Replace,
+            ungrouped: None,
+            windows_merge,
+            ..side(true)
+        };
+        let mut driver = waiting(spec, PLENTY);
+        from_pane(&mut driver, 1, 1, &[(1, 1)]);
+        let origin = Origin {
+            window: Window::interval(0, 200),
+            commits: 2,
+            ..(*driver.origin.take().unwrap()).clone()
+        };
+        driver.origin = Some(Arc::new(origin));
+        send_side(&mut driver, &[(1, 2)]);
+        assert_eq!(published(&mut driver), expected);
+    }
 }
 
 #[test]

@@ -60,8 +60,8 @@ impl Partition {
             Groups::Live(table) => table.summary(),
             Groups::Frozen(frozen) => frozen.summary,
             Groups::Forked(parts) => {
-                let summarys = parts.values().map(|part| part.summary(windowing));
-                summarys.fold(Summary::default(), Summary::and)
+                let summaries = parts.values().map(|part| part.summary(windowing));
+                summaries.fold(Summary::default(), Summary::and)
             }
         };
         if self.summary.groups + self.summary.elements == 0 {

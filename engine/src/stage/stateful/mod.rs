@@ -204,7 +204,7 @@ impl Stage for Stateful {
 
     fn handle_abort(&mut self, id: WorkId, has_failed: bool) -> Result<()> {
         let loan = self.running.remove(&id).unwrap_or_default();
-        if loan.has_run && !has_failed {
+        if loan.has_run {
             self.runs.rule_out();
         }
         let leased = loan.shards;

@@ -3,7 +3,7 @@
 //! A callback may move or clear the next timer, or set one before it, so each needs a bundle of its
 //! own. But that makes a timer hundreds of times dearer, and most callbacks touch no timer. Once a
 //! family's have shown that, its timers go in runs. A bundle with a run that touches a timer after
-//! all is thrown away, and the stage goes back to one at a time for good.
+//! all, or fails, is thrown away, and the stage goes back to one at a time for good.
 
 /// They take a few tens of milliseconds.
 const FIRINGS_AS_PROOF: usize = 32;

@@ -211,7 +211,11 @@ impl GroupTable {
             if let Some(id) = due {
                 self.visit(id, emitter)?;
             } else if inbox.front().is_some() && self.weight() > self.limit {
-                return Ok(Stopped::TooLarge);
+                // Windows that have yet to merge may be most of its weight.
+                self.asking.clone_from(&self.unmerged);
+                if !self.has_questions() {
+                    return Ok(Stopped::TooLarge);
+                }
             } else if let Some(arrival) = inbox.pop() {
                 self.take_in(&arrival, emitter)?;
             } else {
