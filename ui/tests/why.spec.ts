@@ -20,7 +20,7 @@ test("a stalled source is named, with the windows that wait for it", async ({ pa
 
 test("a far timer is named", async ({ page, open }) => {
   await open("far_timer");
-  await expect(why(page)).toContainText(/Remind has held the watermark .*: a timer has not fired/);
+  await expect(why(page)).toContainText(/Remind has held the watermark .*: its timer 'tomorrow'/);
   await rootCause(page).getByRole("link", { name: "Remind" }).click();
   await expect(region(page, "State and timers")).toContainText(/Timers\s*1/);
 });
