@@ -193,7 +193,9 @@ impl Container<'_> {
         };
         self.docker.create_container(Some(options), body).await?;
         self.docker.start_container(&self.worker.id, None).await?;
-        self.worker.callers.set(self.callers().await?).ok();
+        // Podman's word for a container that has just exited is not Docker's. `watch` reports that exit.
+        let callers = self.callers().await.unwrap_or_default();
+        self.worker.callers.set(callers).ok();
         Ok(())
     }
 
