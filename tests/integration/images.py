@@ -68,6 +68,17 @@ def script_image(podman: Podman, name: str, script: str) -> str:
     return _image(podman, name, files, {"/script": script}, settings)
 
 
+def server_image(podman: Podman, name: str, server: Path) -> str:
+    """The last stage of the project's Dockerfile, around a server that is built."""
+    files = {str(file): file for file in _libraries([server])}
+    files["/usr/local/bin/fresnel"] = server
+    lines = (Path(__file__).parents[2] / "Dockerfile").read_text().splitlines()
+    settings = [
+        line for line in lines if line.startswith(("USER", "ENTRYPOINT", "CMD"))
+    ]
+    return _image(podman, name, files, {}, [*settings, "ENV XDG_DATA_HOME=/tmp"])
+
+
 def _image(
     podman: Podman,
     name: str,
