@@ -19,13 +19,13 @@ impl Account {
 
     pub fn named(name: &str) -> Option<Self> {
         let users = Users::new_with_refreshed_list();
-        let known = users.iter().find(|user| user.name() == name);
+        let known = users.iter().flatten().find(|user| user.name() == name);
         let known = known.map(|user| user.id().clone());
         known.or_else(|| name.parse().ok()).map(Self)
     }
 
     pub fn of_process(id: u32) -> Option<Self> {
-        let (id, mut system) = (Pid::from_u32(id), System::new());
+        let (id, mut system) = (Pid::from_u32(id), System::new().ok()?);
         let wanted = ProcessRefreshKind::nothing().with_user(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, wanted);
         system.process(id)?.user_id().cloned().map(Self)
