@@ -27,4 +27,6 @@ pub use event::{Assignment, Effect, Ending, Event, Goal, Position, SplitRequest,
 pub use failure::{Failure, PANICKED, PanicGuard, abridge, root_cause};
 pub use start::Start;
 pub use topology::{EnvironmentId, Node, Settings, Topology};
-pub use turn::{Commit, Computation, Figures, Input, Produced, Report, Started, Turn};
+pub use turn::{
+    Commit, Computation, DROPPED, Figures, Input, Produced, RUNNER, Report, Started, Turn,
+};

@@ -44,6 +44,10 @@ pub enum Started {
 /// Metrics that the runner keeps for a step, by namespace and name.
 pub type Figures = Vec<(&'static str, &'static str, Figure)>;
 
+/// The namespace and the names of the counts of what a step has dropped.
+pub const RUNNER: &str = "fresnel";
+pub const DROPPED: [&str; 2] = ["dropped_late_elements", "dropped_timers"];
+
 /// All that a piece of work did. It takes effect whole, or not at all.
 pub struct Commit {
     pub id: WorkId,

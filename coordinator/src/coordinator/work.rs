@@ -8,7 +8,7 @@ use crate::event::{Assignment, Effect};
 use crate::failure::Failure;
 use crate::slots::Pause;
 use crate::strict::Treatment;
-use crate::turn::{Commit, Computation, Produced, Report, Started};
+use crate::turn::{Commit, Computation, DROPPED, Produced, RUNNER, Report, Started};
 
 const FIRST_RETRY_MILLIS: i64 = 100;
 const LATEST_RETRY_MILLIS: i64 = 10_000;
@@ -57,15 +57,13 @@ impl Coordinator {
     fn note_status(&mut self, stage: StageId, status: &Status) {
         let (before, now) = (*self.status(stage), self.now());
         self.activities[stage.0].note_status(&before, status, now);
-        for (name, count) in [
-            ("dropped_late_elements", status.dropped - before.dropped),
-            (
-                "dropped_timers",
-                status.dropped_timers - before.dropped_timers,
-            ),
-        ] {
+        let dropped = [
+            status.dropped - before.dropped,
+            status.dropped_timers - before.dropped_timers,
+        ];
+        for (name, count) in DROPPED.into_iter().zip(dropped) {
             if count > 0 {
-                let figures = vec![("fresnel", name, Figure::Count(count))];
+                let figures = vec![(RUNNER, name, Figure::Count(count))];
                 self.effects.push(Effect::Count(stage, figures));
             }
         }
@@ -114,7 +112,10 @@ impl Coordinator {
     /// The consumers' and the producer's parts go into the outboxes in this one step.
     pub(super) fn commit(&mut self, commit: Commit) {
         let (id, now) = (commit.id, self.now());
-        let has_changed_timers = matches!(&commit.outcome, Outcome::Bundle(result) if result.timers.iter().any(|(_, chunk)| !chunk.is_empty()));
+        let has_changed_timers = match &commit.outcome {
+            Outcome::Bundle(result) => result.timers.iter().any(|(_, chunk)| !chunk.is_empty()),
+            Outcome::Task(_) => false,
+        };
         if self.strictness.as_mut().is_some_and(|s| s.discards(id))
             || has_changed_timers && self.running.must_leave_timers(id)
         {

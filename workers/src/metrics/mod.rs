@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use fresnel_coordinator::{DROPPED, RUNNER};
 use fresnel_engine::encoding::{Reader, write};
 use fresnel_engine::stage::{Figure, WorkId};
 use fresnel_planner::Plan;
@@ -19,10 +20,6 @@ pub use self::value::Value;
 
 /// Names that are made from data can be endless. Those past this many are not kept.
 pub const MAX_METRICS: usize = 200_000;
-
-/// The namespace and the names of the counts of what a step has dropped.
-const RUNNER: &str = "fresnel";
-const DROPPED: [&str; 2] = ["dropped_late_elements", "dropped_timers"];
 
 /// A typical name, with its labels and the map that holds them.
 const METRIC_NAME_BYTES: usize = 1024;
