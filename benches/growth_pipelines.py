@@ -46,8 +46,8 @@ class InOrder(OffsetRestrictionTracker):
         return None if fraction_of_remainder else super().try_split(0)
 
 
-class Ticks(beam.DoFn, beam.RestrictionProvider):
-    """Emits n at second n, in a bundle of its own, and moves its watermark there."""
+class CountingSource(beam.DoFn, beam.RestrictionProvider):
+    """Its restriction is the numbers below `count`, which are read in order."""
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -60,6 +60,10 @@ class Ticks(beam.DoFn, beam.RestrictionProvider):
 
     def restriction_size(self, *_: object) -> int:
         return 1
+
+
+class Ticks(CountingSource):
+    """Emits n at second n, in a bundle of its own, and moves its watermark there."""
 
     @beam.DoFn.unbounded_per_element()
     def process(
@@ -138,20 +142,8 @@ class NeverMerged(window.WindowFn):
         return beam.coders.coders.IntervalWindowCoder()
 
 
-class Batches(beam.DoFn, beam.RestrictionProvider):
+class Batches(CountingSource):
     """A bounded source of one key's values, each at its own time, in many bundles."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-
-    def initial_restriction(self, _: bytes) -> OffsetRange:
-        return OffsetRange(0, self.count)
-
-    def create_tracker(self, restriction: OffsetRange) -> InOrder:
-        return InOrder(restriction)
-
-    def restriction_size(self, *_: object) -> int:
-        return 1
 
     def process(
         self, _: bytes, tracker: Any = beam.DoFn.RestrictionParam()
