@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
+use super::source_width::SourceWidth;
 use super::{Bundle, Outcome, Port, Signal, Split, Stage, Status, Work, WorkId};
 use crate::Result;
 use crate::batch::Batch;
@@ -41,12 +42,10 @@ pub struct Pace {
 
 pub struct Backlog {
     pub watermarks: Watermarks,
-    /// Whether there is always more to do, though no more input comes.
-    pub is_endless: bool,
+    /// Of an unbounded source.
+    pub source: Option<SourceWidth>,
     format: ElementFormat,
-    width: usize,
-    slots: usize,
-    patience_millis: i64,
+    pace: Pace,
     /// Whether a bundle may end in the middle of a batch.
     divisible: bool,
     waiting: VecDeque<Pending>,
@@ -69,14 +68,12 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new(format: ElementFormat, width: usize, pace: Pace, divisible: bool) -> Self {
+    pub fn new(format: ElementFormat, pace: Pace, divisible: bool) -> Self {
         Self {
             watermarks: Watermarks::default(),
-            is_endless: false,
+            source: None,
             format,
-            width,
-            slots: pace.slots,
-            patience_millis: pace.patience_millis,
+            pace,
             divisible,
             waiting: VecDeque::new(),
             waiting_holds: Holds::default(),
@@ -92,6 +89,11 @@ impl Backlog {
             last_start: ProcessingTime::default(),
             seconds_per_element: None,
         }
+    }
+
+    /// Whether there is always more to do, though no more input comes.
+    pub fn is_endless(&self) -> bool {
+        self.source.is_some()
     }
 
     pub fn format(&self) -> &ElementFormat {
@@ -146,22 +148,27 @@ impl Backlog {
 
     /// When the next bundle may start, if time is all that it waits for.
     fn next_start(&self) -> Option<ProcessingTime> {
-        self.next_is_in_order()
-            .then(|| match self.running.len() < self.width() {
-                true => ProcessingTime(i64::MIN),
-                false => self.last_start.plus(self.patience_millis),
-            })
-    }
-
-    /// A bundle for one pane is mostly the cost of setting it up, during which its worker waits.
-    fn width(&self) -> usize {
-        match self
+        let (mut width, patience_millis) = self.width();
+        // A bundle for one pane is mostly the cost of setting it up, during which its worker waits.
+        if self
             .waiting
             .front()
             .is_some_and(|next| next.batch.origin.is_some())
         {
-            true => self.width.max(self.slots),
-            false => self.width,
+            width = width.max(self.pace.slots);
+        }
+        self.next_is_in_order()
+            .then(|| match self.running.len() < width {
+                true => ProcessingTime(i64::MIN),
+                false => self.last_start.plus(patience_millis),
+            })
+    }
+
+    /// How many bundles run at once, and after how long without a start one more does.
+    fn width(&self) -> (usize, i64) {
+        match &self.source {
+            Some(source) => source.width(self.waiting_count),
+            None => (self.pace.cores, self.pace.patience_millis),
         }
     }
 
@@ -192,7 +199,7 @@ impl Backlog {
         if let Some(choices) = self.choices.as_mut().filter(|_| self.divisible) {
             return choices.part_of(self.waiting_count);
         }
-        let free = self.width.saturating_sub(self.running.len()).max(1);
+        let free = self.width().0.saturating_sub(self.running.len()).max(1);
         let share = self.waiting_count.div_ceil(free);
         match self.seconds_per_element {
             _ if !self.divisible => self.waiting_count,
@@ -209,7 +216,7 @@ impl Backlog {
     fn bundle_seconds(&self) -> f64 {
         let next = self.waiting.front();
         let may_split = next.is_some_and(|next| next.batch.ordered_by.is_empty());
-        match may_split && !self.is_endless && self.watermarks.input == EventTime::MAX {
+        match may_split && !self.is_endless() && self.watermarks.input == EventTime::MAX {
             true => LONG_BUNDLE_SECONDS,
             false => BUNDLE_SECONDS,
         }

@@ -8,6 +8,7 @@ mod grouping;
 mod impulse;
 mod question;
 mod side_input_gate;
+mod source_width;
 mod spec;
 mod splittable;
 mod stable_input_gate;

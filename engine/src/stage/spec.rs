@@ -87,7 +87,7 @@ impl StageSpec {
         let mut stage: Box<dyn Stage> = match &self.kind {
             Kind::Impulse => Box::<Impulse>::default(),
             Kind::TestStream(script) => Box::new(TestStream::new(script)),
-            Kind::Ordinary => Box::new(Backlog::new(format, pace.cores, pace, !self.scripted)),
+            Kind::Ordinary => Box::new(Backlog::new(format, pace, !self.scripted)),
             Kind::Splittable { unbounded } => {
                 Box::new(Splittable::new(format, pace, *unbounded, store.clone()))
             }

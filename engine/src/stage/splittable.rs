@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::backlog::{Backlog, Pace};
+use super::source_width::SourceWidth;
 use super::{Bundle, Outcome, Port, Purpose, Residual, Signal, Split};
 use super::{Inventory, Stage, Status, Work, WorkId};
 use crate::Result;
@@ -36,10 +37,8 @@ struct Drain {
 
 impl Splittable {
     pub fn new(format: ElementFormat, pace: Pace, unbounded: bool, store: SegmentStore) -> Self {
-        // An unbounded restriction mostly waits for data, so each may have a slot to itself.
-        let width = if unbounded { pace.slots } else { pace.cores };
-        let mut backlog = Backlog::new(format, width, pace, true);
-        backlog.is_endless = unbounded;
+        let mut backlog = Backlog::new(format, pace, true);
+        backlog.source = unbounded.then(|| SourceWidth::new(pace));
         Self {
             backlog,
             store,
@@ -90,7 +89,7 @@ impl Splittable {
             // Only a DoFn that reads without end stops by itself, or estimates a watermark. What it
             // has left is new work, and all else is a part of the bundle's.
             let is_new =
-                self.backlog.is_endless && (!was_split || residual.watermark > EventTime::MIN);
+                self.backlog.is_endless() && (!was_split || residual.watermark > EventTime::MIN);
             let mut restrictions = self.pending(&residual.element, residual.watermark)?;
             for Pending { batch, .. } in &mut restrictions {
                 let fresh = (batch.synchronized, 0);
@@ -143,6 +142,10 @@ impl Stage for Splittable {
         let result = outcome.into_bundle()?;
         let truncated = self.drain.as_mut().and_then(|d| d.truncating.remove(&id));
         let Some(given) = truncated else {
+            let running = self.backlog.running().count();
+            if let Some(source) = &mut self.backlog.source {
+                source.note(&result, running, now.wall);
+            }
             self.resume(id, result.residuals, false, now)?;
             self.backlog.finish(id, result.elapsed);
             return Ok(());
@@ -237,7 +240,7 @@ impl Stage for Splittable {
     fn poll_status(&mut self, now: Now) -> Result<Status> {
         self.wake(now.wall);
         let mut hold = self.backlog.hold();
-        if self.backlog.is_endless && hold.reason != Reason::Upstream {
+        if self.backlog.is_endless() && hold.reason != Reason::Upstream {
             hold.reason = Reason::Residual;
         }
         let hold = hold.or_earlier(self.holds.earliest(), Reason::Residual);

@@ -114,6 +114,8 @@ pub struct BundleResult {
     /// The output, if the purpose was not to process.
     pub answer: Vec<Bytes>,
     pub elapsed: Duration,
+    /// How many elements its steps have emitted, all together.
+    pub emitted: u64,
 }
 
 /// What is left of an element that a splittable DoFn did not finish.

@@ -23,7 +23,7 @@ use self::input::Input;
 use self::inquiry::Inquiry;
 use self::output::Collector;
 use self::trace::Trace;
-use crate::metrics::Reading;
+use crate::metrics::{Reading, elements_in};
 use crate::worker::{BundleState, BundleStreams, Output, Service, Worker};
 
 pub enum WorkerEvent {
@@ -207,6 +207,7 @@ async fn run(
             residuals,
             state: state.take_lease(),
             elapsed,
+            emitted: elements_in(&metrics),
             ..result
         }),
         elements: output.elements_written(),

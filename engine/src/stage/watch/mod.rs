@@ -49,7 +49,7 @@ pub struct Watch {
 impl Watch {
     pub fn new(mode: WatchMode, format: ElementFormat, pace: Pace, store: &SegmentStore) -> Self {
         Self {
-            backlog: Backlog::new(format, 1, pace, false),
+            backlog: Backlog::new(format, Pace { cores: 1, ..pace }, false),
             memory: Some(Box::new(Memory::new(mode, store))),
             counts: Vec::new(),
             hold: None,
