@@ -36,9 +36,23 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Waits until no other process has locked the folder. The lock lasts as long as the file.
+pub fn lock_folder(folder: &Path) -> io::Result<File> {
+    let folder = File::open(folder)?;
+    folder.lock().map(|()| folder)
+}
+
 /// Keeps other users out of a folder.
 pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700))
+}
+
+/// Keeps other users out of a file that is there already.
+pub fn make_file_private(file: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(file)?.is_file() {
+        true => fs::set_permissions(file, Permissions::from_mode(0o600)),
+        false => Ok(()),
+    }
 }
 
 /// For writing a file that, if it is new, only this user can read.

@@ -32,8 +32,17 @@ pub fn sync_folder(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Windows locks only files.
+pub fn lock_folder(_: &Path) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 /// A file takes the rights of its folder, and the user's data folder is private.
 pub(crate) fn make_private(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn make_file_private(_: &Path) -> io::Result<()> {
     Ok(())
 }
 

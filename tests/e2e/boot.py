@@ -1,11 +1,13 @@
 """A process worker: provisions itself, fetches its artifacts, and runs Python's SDK.
 
 Artifacts land in the folder `$STAGED`, each under the name that it was staged with.
+With `$OPTIONS_COPY` it writes the options file as Beam's do, and copies it there.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -49,6 +51,9 @@ def main() -> None:
     info = service.GetProvisionInfo(request, metadata=me).info
     if info.dependencies:
         fetch_artifacts(info, me)
+    if copy := os.environ.get("OPTIONS_COPY"):
+        Path("pipeline_options.json").write_text("{}")
+        shutil.copy("pipeline_options.json", copy)
     os.environ.update(
         WORKER_ID=flags.id,
         CONTROL_API_SERVICE_DESCRIPTOR=str(info.control_endpoint),

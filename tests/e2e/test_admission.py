@@ -117,25 +117,31 @@ def test_listening_beyond_loopback_needs_allow_user():
     assert b"--allow_user" in run.stderr
 
 
-def test_staged_files_and_a_workers_files_are_private(tmp_path, gate, monkeypatch):
+@pytest.mark.parametrize("leftovers", [[], ["pipeline_options.json"]])
+def test_staged_files_and_a_workers_files_are_private(
+    tmp_path, gate, monkeypatch, leftovers
+):
     temporary, working = tmp_path / "temporary", tmp_path / "working"
     temporary.mkdir()
     working.mkdir()
+    for name in leftovers:
+        (working / name).touch()
+        (working / name).chmod(0o644)
     (tmp_path / "lens").write_text("ground glass")
-    # As Beam's boot programs do.
-    boot = script(tmp_path / "boot", "echo options > pipeline_options.json", BOOT)
+    boot, options = script(tmp_path / "boot", BOOT), tmp_path / "options"
     monkeypatch.chdir(working)
     with Site(environment={"TMPDIR": str(temporary)}) as site:
         job = Client(site.endpoint).submit(
             lambda p: p | beam.Impulse() | beam.Map(gate.hold),
-            *process_flags(boot, STAGED=str(tmp_path)),
+            *process_flags(boot, STAGED=str(tmp_path), OPTIONS_COPY=str(options)),
             edit=staging(tmp_path / "lens"),
         )
         gate.await_arrival()
         made = [*temporary.glob("fresnel-*"), *temporary.glob("fresnel-*/*")]
-        made.append(working / "pipeline_options.json")
+        made.append(options)
         assert len(made) >= 4
         assert [path for path in made if stat.S_IMODE(path.stat().st_mode) & 0o77] == []
         gate.open()
         assert job.wait() == "DONE"
-    assert [*temporary.glob("fresnel-*"), *working.iterdir()] == []
+    assert [*temporary.glob("fresnel-*")] == []
+    assert [path.name for path in working.iterdir()] == leftovers

@@ -1,6 +1,7 @@
 """Process workers that are the SDKs' real boot programs, and pools elsewhere."""
 
 import ctypes
+import itertools
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
+from apache_beam.options.value_provider import RuntimeValueProvider
 
 from e2e.artifacts import staging
 from e2e.following import end_of
@@ -60,6 +62,30 @@ def test_workers_do_not_overwrite_each_others_files(client, python_boot, tmp_pat
         gate.open()
         assert job.wait() == "DONE"
     assert notes.read() == ["first", "second"]
+    assert not (tmp_path / "pipeline_options.json").exists()
+
+
+@pytest.mark.parametrize("servers", [1, 2])
+def test_jobs_that_start_together_each_get_their_own_options(
+    start_server, python_boot, tmp_path, monkeypatch, servers
+):
+    monkeypatch.chdir(tmp_path)
+    notes, names = Notes(tmp_path / "notes"), ["first", "second", "third"]
+    clients = [Client(start_server().endpoint) for _ in range(servers)]
+
+    def note(_, name):
+        notes.write((name, RuntimeValueProvider.get_value("job_name", str, None)))
+
+    jobs = [
+        client.submit(
+            lambda p, name=name: p | beam.Impulse() | beam.Map(note, name),
+            f"--job_name={name}",
+            *python_boot,
+        )
+        for name, client in zip(names, itertools.cycle(clients))
+    ]
+    assert [job.wait() for job in jobs] == ["DONE"] * 3
+    assert sorted(notes.read()) == [(name, name) for name in names]
     assert not (tmp_path / "pipeline_options.json").exists()
 
 

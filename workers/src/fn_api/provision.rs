@@ -36,6 +36,11 @@ impl ProvisionService for FnApi {
     ) -> Result<Response<GetProvisionInfoResponse>, Status> {
         let worker = self.directory.caller(&request)?;
         let _call = worker.presence.begin(Service::Provision);
+        tokio::select! {
+            biased;
+            _ = worker.may_have_options.wait() => {}
+            () = worker.presence.retired() => return Err(Status::cancelled("the job has ended")),
+        }
         let endpoint = Some(ApiServiceDescriptor::at(worker.endpoint()));
         let artifacts = worker.job.artifacts.of(worker.environment_id);
         let is_off = |switch: &Option<Key>| switch.is_some_and(|key| worker.job.options.has(key));

@@ -25,6 +25,9 @@ const DOCKER_VM_HOST: &str = "host.docker.internal";
 /// A boot program asks for its provisioning before it does anything slow.
 const FIRST_CALL: Duration = Duration::from_secs(30);
 
+/// A process may then have to wait until those of other jobs have started.
+const TURN: Duration = Duration::from_secs(3600);
+
 /// After that it may have packages to build.
 const CONTROL_CALL: Duration = Duration::from_secs(1800);
 
@@ -49,7 +52,11 @@ pub async fn supervise(
 ) -> Result<(), String> {
     let listing = api.directory.list(worker.clone());
     let stop = async { stop.await.unwrap_or(Stop::Now) };
-    let ending = match &worker.environment().launch {
+    let launch = &worker.environment().launch;
+    if !matches!(launch, Launch::Process(_)) {
+        worker.may_have_options.set(()).ok();
+    }
+    let ending = match launch {
         Launch::External(pool) => external::run(pool, &worker, stop).await,
         Launch::Process(command) => process::run(command, &worker, stop).await,
         Launch::Docker(container) => docker::run(container, &api, &worker, stop).await,
@@ -72,12 +79,20 @@ async fn loss(worker: &Worker) -> String {
     let presence = &worker.presence;
     let called =
         presence.until(|c| c.has_begun(Service::Provision) || c.has_begun(Service::Control));
-    let connected = presence.until(|calls| calls.has_begun(Service::Control));
+    let connected = || presence.until(|calls| calls.has_begun(Service::Control));
     if timeout(FIRST_CALL, called).await.is_err() {
         let (endpoint, seconds) = (worker.endpoint(), FIRST_CALL.as_secs());
         return format!("did not call the runner at {endpoint} within {seconds} s");
     }
-    if timeout(CONTROL_CALL, connected).await.is_err() {
+    tokio::select! {
+        _ = worker.may_have_options.wait() => {}
+        () = connected() => {}
+        () = sleep(TURN) => {
+            let seconds = TURN.as_secs();
+            return format!("waited {seconds} s for other jobs' workers to start in this folder");
+        }
+    }
+    if timeout(CONTROL_CALL, connected()).await.is_err() {
         return format!("did not connect within {} s", CONTROL_CALL.as_secs());
     }
     let data_closed = async {

@@ -12,9 +12,8 @@ use tokio::process::Command;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
-use super::options_file::OptionsFile;
 use super::tail::Tail;
-use super::{Stop, await_exit, boot_arguments, loss};
+use super::{Stop, await_exit, boot_arguments, loss, options_file};
 use crate::worker::{Worker, lock};
 
 /// A process that hangs up is usually about to exit, and its status says more.
@@ -33,7 +32,6 @@ pub async fn run(
     worker.callers.set(Vec::new()).ok();
     let folder = fresnel_platform::temporary_folder("fresnel-worker-")
         .map_err(|error| format!("a folder for the worker's files cannot be made: {error}"))?;
-    let _options_file = OptionsFile::share();
     let mut command = Command::new(name);
     command.args(boot_arguments(worker)).envs(&payload.env);
     command.arg(format!("--semi_persist_dir={}", folder.path().display()));
@@ -60,8 +58,11 @@ pub async fn run(
             Err(error) => format!("cannot be watched: {error}"),
         })
     };
+    // A turn that has begun must last until the process is dead.
+    let options = options_file::reserve(worker).shared();
     let ending = tokio::select! {
         ending = life => ending,
+        never = options.clone().then(|()| future::pending()) => never,
         never = output.clone().then(|_| future::pending()) => never,
     };
     if child.id().is_some() && group.ask_to_stop() {
@@ -69,6 +70,7 @@ pub async fn run(
     }
     drop(group);
     child.kill().await.ok();
+    drop(options);
     timeout(DYING, output).await.ok();
     ending.map_err(|how| format!("the worker command '{name}' {how}{}", lock(&tail)))
 }

@@ -42,6 +42,8 @@ pub struct Worker {
     /// Who may call as this worker, beside those whom the server admits. Its id shows in `ps`, and
     /// so proves nothing. The launcher sets this as soon as it knows.
     pub callers: SetOnce<Vec<Allowed>>,
+    /// Its request for its options is not answered before this is set. A process waits its turn.
+    pub may_have_options: SetOnce<()>,
     /// Set by a launcher whose worker cannot reach the server's usual address.
     endpoint: OnceLock<String>,
     /// Bounded, so that a bundle's input is read only as fast as the worker takes it.
@@ -80,6 +82,7 @@ impl Worker {
             presence: Presence::default(),
             loss: OnceLock::new(),
             callers: SetOnce::new(),
+            may_have_options: SetOnce::new(),
             endpoint: OnceLock::new(),
             data,
             instructions: Mutex::new(Instructions {
