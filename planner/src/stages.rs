@@ -27,6 +27,9 @@ use crate::{
     Collection, Plan, PlannedStage, Program, Quirk, Result, Sdk, questions, strategy, value_type,
 };
 
+/// An annotation of a stateful step, from the Python package.
+const CALLBACKS_TAKE_TIMERS: &str = "fresnel:callbacks_take_timers";
+
 struct Builder<'p> {
     graph: Graph<'p>,
     makers: Makers,
@@ -259,6 +262,7 @@ impl Builder<'_> {
             lateness: strategy::lateness(self.graph.strategy(step.main_input()?)?),
             time_sorted: pardo.requires_time_sorted_input,
             timers_fire_on_reaching: sdk.has(Quirk::FiresTimersOnReaching),
+            callbacks_take_timers: (step.transform.annotations).contains_key(CALLBACKS_TAKE_TIMERS),
         })
     }
 

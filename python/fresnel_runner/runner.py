@@ -15,7 +15,7 @@ from apache_beam.transforms import environments
 from apache_beam.transforms.resources import resource_hints_from_options
 
 from fresnel_runner import internals, near_misses
-from fresnel_runner.internals import combiner_packing, construction
+from fresnel_runner.internals import combiner_packing, construction, timer_callbacks
 from fresnel_runner.job_service import JobService, program_name
 from fresnel_runner.result import FresnelResult
 from fresnel_runner.resuming.run import Run
@@ -94,6 +94,7 @@ def _run_here(
     internals.warn_once()
     if not settings.options.get("streaming"):
         pipeline = combiner_packing.pack_combiners(pipeline)
+    timer_callbacks.mark(pipeline)
     workers: Workers
     if internals.HAS_OWN_WORKERS:
         workers = JobWorkers(pipeline, settings)

@@ -10,7 +10,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from fresnel_runner.harness.state_cache import StateCache
 from fresnel_runner.harness.state_stream import StateStream
-from pipelines import pipeline, spread
+from pipelines import Record, pipeline, recorded, spread
 
 NO_CACHE = "--experiments=state_cache_size=0"
 
@@ -72,6 +72,51 @@ def test_state_is_right_when_keys_move_between_processes(tmp_path):
         pairs = spread(p, tmp_path) | beam.Map(lambda n: (n % 10, n))
         expected = [(key, count + 1) for key in range(10) for count in range(200)]
         assert_that(pairs | beam.ParDo(Count()), equal_to(expected))
+
+
+def test_a_timer_that_a_callback_clears_has_no_effect_outside_either(tmp_path):
+    class Numbered(beam.DoFn):
+        EACH = userstate.TimerSpec("each", beam.TimeDomain.WATERMARK)
+
+        def process(self, _, each=beam.DoFn.TimerParam(EACH)):
+            for number in range(60):
+                each.set(Timestamp(number), dynamic_timer_tag=str(number))
+
+        @userstate.on_timer(EACH)
+        def ring(
+            self, tag=beam.DoFn.DynamicTimerTagParam, each=beam.DoFn.TimerParam(EACH)
+        ):
+            if tag == "50":
+                each.clear(dynamic_timer_tag="51")
+            yield int(tag)
+
+    with pipeline("--direct_num_workers=1") as p:
+        rung = p | beam.Create([("k", 0)]) | beam.ParDo(Numbered())
+        _ = rung | beam.ParDo(Record(tmp_path))
+    assert recorded(tmp_path) == [n for n in range(60) if n != 51]
+
+
+def test_timers_share_bundles_if_no_callback_takes_one(tmp_path):
+    class Numbered(beam.DoFn):
+        EACH = userstate.TimerSpec("each", beam.TimeDomain.WATERMARK)
+
+        def start_bundle(self):
+            self.place = 0
+
+        def process(self, _, each=beam.DoFn.TimerParam(EACH)):
+            for number in range(60):
+                each.set(Timestamp(number), dynamic_timer_tag=str(number))
+
+        @userstate.on_timer(EACH)
+        def ring(self):
+            self.place += 1
+            yield self.place
+
+    with pipeline("--direct_num_workers=1") as p:
+        places = p | beam.Create([("k", 0)]) | beam.ParDo(Numbered())
+        _ = places | beam.ParDo(Record(tmp_path))
+    assert len(recorded(tmp_path)) == 60
+    assert max(recorded(tmp_path)) > 1
 
 
 def test_side_inputs_are_fetched_once_and_not_for_each_lookup(monkeypatch):

@@ -46,6 +46,8 @@ pub struct StatefulSpec {
     pub time_sorted: bool,
     /// An event-time timer fires when the watermark reaches it, and not only once it has passed.
     pub timers_fire_on_reaching: bool,
+    /// The SDK has said that a callback is given a timer, which it could set or clear.
+    pub callbacks_take_timers: bool,
 }
 
 impl StatefulSpec {
@@ -110,7 +112,7 @@ impl Stateful {
         store: SegmentStore,
     ) -> Self {
         Self {
-            runs: TimerRuns::new(spec.families.len()),
+            runs: TimerRuns::new(&spec),
             context: Context {
                 spec,
                 format,

@@ -4,6 +4,11 @@
 //! own. But that makes a timer hundreds of times dearer, and most callbacks touch no timer. Once a
 //! family's have shown that, its timers go in runs. A bundle with a run that touches a timer after
 //! all, or fails, is thrown away, and the stage goes back to one at a time for good.
+//!
+//! Java's and Go's workers skip a timer that has been changed earlier in the bundle. Python's do not,
+//! so the Python package marks the steps whose callbacks could change one, and those get no runs.
+
+use super::StatefulSpec;
 
 /// They take a few tens of milliseconds.
 const FIRINGS_AS_PROOF: usize = 32;
@@ -16,9 +21,12 @@ pub struct TimerRuns {
 }
 
 impl TimerRuns {
-    pub fn new(families: usize) -> Self {
+    pub fn new(spec: &StatefulSpec) -> Self {
         Self {
-            firings: vec![0; families],
+            firings: match spec.callbacks_take_timers {
+                true => Vec::new(),
+                false => vec![0; spec.families.len()],
+            },
             is_in_use: false,
         }
     }
