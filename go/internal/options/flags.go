@@ -34,7 +34,7 @@ var table = []*option{
 	{name: "transform_name_mapping", usage: "For an update: a `JSON` object from old step names to new ones"},
 	{name: "fresnel_no_coder_check", isSwitch: true, usage: "For an update: accept coders that differ"},
 	{name: "fresnel_resume", usage: "Go on from where the `JOB` with this id failed"},
-	{name: "fresnel_no_cut", isSwitch: true, usage: "Keep none of the job's data if it fails (default true in a test)"},
+	{name: "fresnel_no_cut", isSwitch: true, usage: "Do not save the job's progress if it fails (default true in a test)"},
 	{name: "fresnel_retries", usage: "Run a failed bundle again up to `COUNT` times"},
 	{name: "fresnel_remote", usage: "Hand the job to the job server that --endpoint knows by this `NAME`"},
 	{name: "fresnel_strict", isSwitch: true, usage: "Do what a distributed runner may do; =SEED repeats its choices"},

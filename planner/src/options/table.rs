@@ -88,7 +88,7 @@ pub const TABLE: [Row; 23] = [
     switch(
         Key::NoCut,
         "fresnel_no_cut",
-        "Keep none of the job's data in the state folder if it fails",
+        "If the job fails, do not save its progress for a later run to resume",
     ),
     valued(
         Key::Retries,

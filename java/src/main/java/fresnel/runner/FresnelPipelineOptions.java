@@ -52,7 +52,7 @@ public interface FresnelPipelineOptions extends PipelineOptions {
 
   void setFresnelResume(String value);
 
-  @Description("Keep none of the job's data in the state folder if it fails.")
+  @Description("If the job fails, do not save its progress for a later run to resume.")
   boolean isFresnelNoCut();
 
   void setFresnelNoCut(boolean value);
