@@ -130,6 +130,29 @@ def test_a_module_that_the_job_does_not_use_is_not_imported_again(jobs):
 
 
 @pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    if UNASKED == 1:
+        pytest.skip("With one core, a job adds no process unasked.")
+    folder = tmp_path_factory.mktemp("buffers")
+    run("fill_buffers", folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("job", "count"), [("after a large job", 1), ("after a small job", 2)]
+)
+def test_no_buffer_is_copied_with_what_the_first_worker_wrote(filled, job, count):
+    held = answer(filled / job)
+    assert held == dict.fromkeys(held, count)
+
+
+def test_a_changed_table_that_was_not_noted_keeps_the_job_here(filled):
+    warning = (filled / "unnamed" / "warning").read_text()
+    assert " buffers.UNNAMED cannot be copied" in warning
+    assert answer(filled / "unnamed", processes=1) is True
+
+
+@pytest.fixture(scope="module")
 def refusals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("refusals")
     return folder, run("set_unpicklable", folder)[0]

@@ -1,14 +1,12 @@
-"""A job is right though the script has patched a library, or has very many globals."""
+"""A job is right though the script has patched a library."""
 
 import string
-import types
 from unittest import mock
 
 import apache_beam as beam
 import pytest
 
 from fresnel_runner.workers.modules.patches import patched
-from fresnel_runner.workers.modules.snapshot import Snapshot
 from pipelines import Record, pipeline, recorded, until
 
 
@@ -47,11 +45,3 @@ def test_a_job_with_a_patched_library_stays_in_this_process(tmp_path, caplog):
         warned.touch()
         result.wait_until_finish()
     assert recorded(tmp_path) == ["A LENS"] * 20
-
-
-def test_every_global_is_kept_as_it_was_when_the_job_began():
-    module = types.ModuleType("many")
-    vars(module).update({f"buffer{n}": [] for n in range(20_000)})
-    snapshot = Snapshot({"many": module})
-    module.buffer19999.append("an element")
-    assert snapshot.container(module.buffer19999) == []

@@ -30,11 +30,15 @@ class Carrier:
     """The submitting process's side. It is made in the thread that calls `run()`."""
 
     def __init__(
-        self, pipeline: beam_runner_api_pb2.Pipeline, has_processes: bool
+        self,
+        pipeline: beam_runner_api_pb2.Pipeline,
+        has_processes: bool,
+        is_eager: bool,
     ) -> None:
         self._pipeline: beam_runner_api_pb2.Pipeline | None = pipeline
         self.threads = ThreadSettings(process_settings.read(thread_settings.SETTINGS))
         self._has_processes = has_processes
+        self._is_eager = is_eager
         self._lock = threading.Lock()
         self._patches: set[str] | None = None
         self._taken: tuple[Sender, dict[str, Any]] | None = None
@@ -49,7 +53,9 @@ class Carrier:
         """Waits until a worker is about to begin, and so holds what that one sees."""
         with self._lock:
             if self._taken is None:
-                self._taken = Sender(), process_settings.read(process_settings.SETTINGS)
+                pipeline = self._pipeline or beam_runner_api_pb2.Pipeline()
+                sender = Sender(pipeline, self._is_eager)
+                self._taken = sender, process_settings.read(process_settings.SETTINGS)
             return self._taken
 
     @property
@@ -57,9 +63,7 @@ class Carrier:
         return self._take()[0]
 
     def used_modules(self, loaded: list[str]) -> list[str]:
-        return self.modules.used_modules(
-            self._pipeline or beam_runner_api_pb2.Pipeline(), loaded
-        )
+        return self.modules.used_modules(loaded)
 
     def pack(self) -> Carried:
         modules, settings = self._take()

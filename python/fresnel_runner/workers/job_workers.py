@@ -50,7 +50,9 @@ class JobWorkers:
         self._carrier: Carrier | None = None
         """Without one, no worker runs in this process."""
         if not keeps_workers_apart(settings):
-            self._carrier = Carrier(pipeline, has_processes=settings.workers > 1)
+            self._carrier = Carrier(
+                pipeline, has_processes=settings.workers > 1, is_eager=settings.eager
+            )
         if internals.CAN_SHARE_KEYS:
             key_types.name_all()
         self._pool = shared_pool()

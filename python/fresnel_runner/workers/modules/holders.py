@@ -17,8 +17,10 @@ from fresnel_runner.workers.modules.ownership import namespace
 from fresnel_runner.workers.modules.snapshot import (
     CACHED_FUNCTION,
     MAPPINGS,
+    OWN_PICKLING,
     SEQUENCES,
     Snapshot,
+    slots_of,
 )
 
 Members = dict[Hashable, Any]
@@ -32,7 +34,6 @@ _PLAIN_BASES = (
     types.SimpleNamespace,
     argparse.Namespace,
 )
-_OWN_PICKLING = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"}
 _METHODS = (types.FunctionType, staticmethod, classmethod, property)
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 _SET_BY_PYTHON = {
@@ -73,7 +74,7 @@ def _is_plain(kind: type, modules: Collection[str]) -> bool:
         kind is not object
         and (hasher is None or hasher is object.__hash__)
         and all(title(base)[0] in modules for base in bases)
-        and all(_OWN_PICKLING.isdisjoint(vars(base)) for base in bases)
+        and all(OWN_PICKLING.isdisjoint(vars(base)) for base in bases)
     )
 
 
@@ -98,10 +99,7 @@ def members(holder: Any, snapshot: Snapshot) -> Members:
             del found["__code__"]
         cells = enumerate(holder.__closure__ or ())
         return found | {("cell", index): cell for index, cell in cells}
-    for name, slot in _slots(kind).items():
-        with contextlib.suppress(AttributeError):
-            found[name] = slot.__get__(holder)
-    return found
+    return found | snapshot.slots(holder)
 
 
 def _items(container: Any) -> Iterator[tuple[Hashable, object]]:
@@ -131,16 +129,6 @@ def _is_users_attribute(kind: type, name: str, value: object) -> bool:
     return not name.startswith("__" if type(kind) in (type, abc.ABCMeta) else "_")
 
 
-def _slots(kind: type) -> dict[str, Any]:
-    return {
-        name: slot
-        for base in reversed(kind.__mro__)
-        if "__slots__" in vars(base)
-        for name, slot in vars(base).items()
-        if type(slot) is types.MemberDescriptorType
-    }
-
-
 def update(holder: Any, changed: Members, removed: list[Any]) -> None:
     """A container is given all of its members. No `__setattr__` of the user's runs."""
     if is_container(holder):
@@ -148,7 +136,7 @@ def update(holder: Any, changed: Members, removed: list[Any]) -> None:
         return
     kind = type(holder)
     setter: Any = type if issubclass(kind, type) else object
-    special = {*_slots(kind), *_FUNCTION_PARTS}
+    special = {*slots_of(kind), *_FUNCTION_PARTS}
     in_dict = not issubclass(kind, type | types.CellType)
     for name in removed:
         if in_dict and name not in special:

@@ -28,6 +28,10 @@ from fresnel_runner.workers.modules.snapshot import (
     Snapshot,
 )
 
+MISSED = (
+    "it differs from what the import makes, and the job may have changed it. The "
+    "pipeline's code does not name it, so it was not noted when the job began."
+)
 _LOCKS = {type(threading.Lock()), type(threading.RLock())}
 # Some of these would pickle, but the copy would not work.
 _BOUND_TO_A_PROCESS = (
@@ -79,7 +83,10 @@ class _Pickler(Pickler):
             return kind, (), None, None, iter(list(value.items()))
         if kind is functools.cached_property:
             return kind, (value.func,), {"attrname": value.attrname}
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if reduced is NotImplemented and kind not in self.dispatch_table:
+            return self._snapshot.reduction(value) or NotImplemented
+        return reduced
 
     def _is_defined_here(self, value: object) -> bool:
         return names.title(value)[0] in self._modules or not names.is_importable(value)
@@ -119,6 +126,8 @@ class Copier(_Pickler):
     def persistent_id(self, value: object) -> object:
         if (number := self._numbers.get(id(value))) is not None:
             return number
+        if id(value) in self._snapshot.missed:
+            raise pickle.PicklingError(MISSED)
         kind = type(value)
         if type(kind) is type and kind in CONTAINERS:
             as_it_was = self._snapshot.container(value)

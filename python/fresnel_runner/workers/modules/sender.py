@@ -1,5 +1,6 @@
 """The submitting process's side: answers a job's workers about the user's modules."""
 
+import contextlib
 import dataclasses
 import functools
 import tempfile
@@ -14,7 +15,7 @@ from fresnel_runner.workers.modules.assignments import Assignments
 from fresnel_runner.workers.modules.comparison import Change, Comparison
 from fresnel_runner.workers.modules.outline import Node, Outline
 from fresnel_runner.workers.modules.ownership import namespace, own_modules
-from fresnel_runner.workers.modules.pickling import Copier, is_random
+from fresnel_runner.workers.modules.pickling import MISSED, Copier, is_random
 from fresnel_runner.workers.modules.snapshot import Snapshot
 from fresnel_runner.workers.modules.usage import Usage
 
@@ -37,25 +38,33 @@ class Changes:
 class Sender:
     """Takes a snapshot when it is made, and does the rest only when a worker asks."""
 
-    def __init__(self) -> None:
+    _last_job_was_small = False
+    """Then this one may be too, as in a test suite, and skips what it does not name."""
+
+    def __init__(self, pipeline: beam_runner_api_pb2.Pipeline, is_eager: bool) -> None:
+        """`is_eager` says that the job's worker processes start with it."""
+        self._pipeline = pipeline
         self._modules = own_modules()
-        self._snapshot = Snapshot(self._modules)
         self.files: dict[str, str | None] = {
             name: namespace(module).get("__file__")
             for name, module in self._modules.items()
         }
+        is_sparing = Sender._last_job_was_small and not is_eager
+        named = (lambda: self._usage.names()) if is_sparing else None
+        self._snapshot = Snapshot(self._modules, named)
+        self._was_asked = False
         self._lock = threading.Lock()
-        self._usage: Usage | None = None
         self._outlines: dict[tuple[str, ...], Outline] = {}
         self._written: dict[Hashable, Changes] = {}
         """Most workers need the same changes, and these are then pickled once."""
 
-    def used_modules(
-        self, pipeline: beam_runner_api_pb2.Pipeline, loaded: list[str]
-    ) -> list[str]:
+    @functools.cached_property
+    def _usage(self) -> Usage:
+        return Usage(self._pipeline.SerializeToString(), self.files)
+
+    def used_modules(self, loaded: list[str]) -> list[str]:
         with self._lock:
-            if self._usage is None:
-                self._usage = Usage(pipeline.SerializeToString(), self.files)
+            self._was_asked = True
             return self._usage.modules(loaded)
 
     def changes(self, modules: list[str], theirs: list[Node]) -> Changes:
@@ -65,6 +74,7 @@ class Sender:
             comparison = Comparison(ours, theirs)
             self._check_unseen(ours, comparison)
             changes = tuple(comparison.changes())
+            self._check_missed(ours, comparison, changes)
             options = list(comparison.options())
             key = (*modules, changes, tuple(comparison.pairs.items()), repr(options))
             if key not in self._written:
@@ -114,6 +124,16 @@ class Sender:
                         "a fresh import may not make the same.",
                     )
 
+    def _check_missed(
+        self, ours: Outline, comparison: Comparison, changes: tuple[Change, ...]
+    ) -> None:
+        for change in changes:
+            parts = [ours.objects[change.holder]]
+            with contextlib.suppress(AttributeError):
+                parts.append(namespace(parts[0]))
+            if any(id(part) in self._snapshot.missed for part in parts):
+                raise NotCarried(comparison.path(change.holder), MISSED)
+
     def _write(
         self, ours: Outline, comparison: Comparison, changes: tuple[Change, ...]
     ) -> Changes:
@@ -149,5 +169,6 @@ class Sender:
         return Changes(file, [n for n in self._modules if n in copier.modules_named])
 
     def close(self) -> None:
+        Sender._last_job_was_small = not self._was_asked
         for changes in list(self._written.values()):
             changes.file.close()

@@ -33,6 +33,8 @@ class Usage:
         """Words that may name a top-level module."""
         self._words: set[str] = set()
         """Words that may name a submodule."""
+        self._definitions: set[str] = set()
+        """The functions and classes that the pipeline refers to by name."""
         self._read: set[str] = set()
         for match in _PICKLE.finditer(pipeline):
             # What is missed here is carried when the worker comes to import it.
@@ -47,6 +49,14 @@ class Usage:
             self.note_module(name)
             self._read_module(name, self._files[name], is_loaded=True)
         return [name for name in self._files if self._is_named(name)]
+
+    def names(self) -> set[str]:
+        """The words by which the pipeline itself may reach a global."""
+        return self._words | self._definitions
+
+    def note_definition(self, module: str, name: str) -> None:
+        self.note_module(module)
+        self._definitions.update(name.split("."))
 
     def note_module(self, name: str) -> None:
         self._imported.add(name.partition(".")[0])
@@ -115,7 +125,7 @@ class _Scanner(pickle.Unpickler):
         self._usage = usage
 
     def find_class(self, module: str, name: str) -> Any:
-        self._usage.note_module(module)
+        self._usage.note_definition(module, name)
         if "cloudpickle" in module and name == "_builtin_type":
             return lambda kind: self._code if kind == "CodeType" else _Anything
         return self._module if name in ("subimport", "_import_module") else _Anything

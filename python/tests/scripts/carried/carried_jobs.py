@@ -22,7 +22,13 @@ def job(name: str, look: Callable[[], object], *flags: str, processes: int = 2) 
         _ = seen | beam.ParDo(Record(folder))
 
 
-def refused_job(name: str, look: Callable[[], object]) -> None:
+def small_job() -> None:
+    """Has no use for a second process."""
+    with pipeline("--direct_num_workers=0") as p:
+        _ = p | beam.Impulse() | beam.Map(len)
+
+
+def refused_job(name: str, look: Callable[[], object], *flags: str) -> None:
     """Goes on until the runner has warned, and writes that to the file `warning`."""
     path = FOLDER / name / "warning"
     handler = logging.FileHandler(path, delay=True)
@@ -32,7 +38,7 @@ def refused_job(name: str, look: Callable[[], object]) -> None:
         until(path.exists)
         return look()
 
-    job(name, look_once_warned, processes=1)
+    job(name, look_once_warned, *flags, processes=1)
     logging.getLogger("fresnel_runner").removeHandler(handler)
 
 
