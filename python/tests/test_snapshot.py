@@ -1,5 +1,6 @@
 """A snapshot holds what modules had before the job ran, or knows that it does not."""
 
+import pickle
 import types
 
 import pytest
@@ -55,6 +56,12 @@ def test_only_the_large_data_that_the_job_names_is_copied(module, name):
         buffer.append("an element")
     assert list(map(snapshot.container, buffers)) == [[], [], ["an element"]]
     assert [id(buffer) in snapshot.missed for buffer in buffers] == [False, False, True]
+
+
+def test_a_snapshot_does_not_change_how_an_object_pickles(module):
+    module.ERROR = ValueError()
+    Snapshot({"made": module})
+    assert pickle.dumps(module.ERROR) == pickle.dumps(ValueError())
 
 
 def test_the_pipeline_is_not_read_for_the_sake_of_small_modules(module):

@@ -185,7 +185,7 @@ class Snapshot:
 
         They are in no cycle, so the dearest part, a look-up of each `id`, can wait.
         """
-        if len(values) <= SMALL or type(kind) is not type or kind not in CONTAINERS:
+        if len(values) <= SMALL or not _is_container(kind):
             return False
         if sum(map(len, values)) > _SHORT_ROW * len(values):
             return False
@@ -203,10 +203,8 @@ class Snapshot:
     def _visit(self, kind: Any, fresh: dict[int, Any]) -> Iterable[object]:
         """Copies objects of one type, and returns what they refer to."""
         values = fresh.values()
-        if type(kind) is type and kind in CONTAINERS:
-            copies = list(map(kind.copy, values))
-            self._copies.update(zip(fresh, copies, strict=True))
-            return gc.get_referents(*copies)
+        if _is_container(kind):
+            return self._keep(fresh, kind.copy)
         if kind is types.FunctionType:
             return [part for function in values for part in self._parts(function)]
         if issubclass(kind, type):
@@ -218,8 +216,9 @@ class Snapshot:
         if kind is CACHED_FUNCTION:
             return [*self._keep(fresh, self.result), *map(vars, values)]
         below: list[object] = []
-        if kind.__dictoffset__ and not _is_proxy(kind):
-            # An instance may have no dictionary until it is asked for one.
+        if kind.__dictoffset__ < 0 and not _is_proxy(kind):
+            # Such an instance keeps its attributes without a dictionary until it is
+            # asked for one. Others would pickle differently for having been asked.
             with contextlib.suppress(Exception):
                 below += map(namespace, values)
         has_slots = self._is_own(kind) and bool(slots_of(kind))
@@ -300,6 +299,10 @@ def _sizes(kind: type, values: list[Any]) -> list[int]:
     if issubclass(kind, _BUFFERS):
         return list(map(sys.getsizeof, values))
     return [0] * len(values)
+
+
+def _is_container(kind: type) -> bool:
+    return type(kind) is type and kind in CONTAINERS
 
 
 def _is_proxy(kind: type) -> bool:
