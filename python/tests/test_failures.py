@@ -32,7 +32,8 @@ def test_a_script_prints_one_short_traceback():
     assert "fresnel_runner.JobError: Step 'Parse' failed: ValueError" in errors
     assert "Element: 'b,two'" in errors
     assert errors.count("invalid literal") == 1
-    assert 'return int(line.split(",")[1])' in errors
+    assert errors.count('return int(line.split(",")[1])') == 1
+    assert errors.count("Traceback") == 1
     report, _, commands = errors.partition("\nTo debug it")
     assert len(report.splitlines()) <= 16, errors
     assert len(commands.splitlines()) == 3

@@ -20,6 +20,8 @@ _FACTS = ("element", "timestamp", "window")
 class Failure:
     report: str
     """What the worker tells the server."""
+    traceback: str
+    """The end of `report`, which says what the frames and causes of `error` do."""
     error: BaseException | packing.Packed
     element: tuple[Any, ...] | packing.Packed
     """Its value, timestamp and window, or nothing."""
@@ -75,8 +77,8 @@ class Failures:
                 if not isinstance(element, tuple):
                     element = packing.unpack_values(element)
                 add_facts(error, **dict(zip(_FACTS, element, strict=False)))
-            if failure.variables:
-                terminal.show_if_uncaught(error, failure.variables)
+            brief = text.replace(cause, cause.removesuffix(failure.traceback), 1)
+            terminal.show_if_uncaught(error, brief, failure.variables)
         return with_step(error, cause)
 
     def clear(self) -> None:

@@ -1,6 +1,7 @@
 """Makes an exception that is both a `JobError` and of the class that failed the job."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from fresnel_runner.errors import JobError
@@ -55,6 +56,21 @@ def join(text: str, original: BaseException) -> JobError:
         vars(joined)["__notes__"] = notes if text in notes else [*notes, text]
     BaseException.with_traceback(joined, frames.trimmed(original.__traceback__))
     return joined
+
+
+@contextlib.contextmanager
+def reading_as(error: BaseException, text: str) -> Iterator[None]:
+    """Changes a joined error's text for a while. Any other has no user's frames."""
+    kind = type(error)
+    if not issubclass(kind, _Joined):
+        yield
+        return
+    # Each joined error has a class of its own.
+    whole, kind._job_text = kind._job_text, text
+    try:
+        yield
+    finally:
+        kind._job_text = whole
 
 
 def _blank(text: str, own: type, original: Exception) -> Any:

@@ -84,7 +84,8 @@ def describe(error: BaseException) -> Failure:
                 element = value, given.timestamp, next(iter(given.windows))
         with contextlib.suppress(Exception):
             variables = _variables(original) if os.isatty(2) else ""
-    return Failure(report(error), original, element, variables)
+    summary, trace = _report_parts(error)
+    return Failure(summary + trace, trace, original, element, variables)
 
 
 def _lasting(value: Any, depth: int) -> Any:
@@ -113,6 +114,11 @@ def _variables(error: BaseException) -> str:
 
 def report(error: BaseException) -> str:
     """The exception's own line, with the SDK's step tag; its element; its traceback."""
+    return "".join(_report_parts(error))
+
+
+def _report_parts(error: BaseException) -> tuple[str, str]:
+    """What comes before the traceback, and the traceback."""
     original = original_of(error)
     summary = traceback.TracebackException.from_exception(original, compact=True)
     _keep_users_frames(summary)
@@ -128,9 +134,14 @@ def report(error: BaseException) -> str:
     parts = list(summary.format())
     if not summary.exceptions:
         del parts[-len(list(summary.format_exception_only())) :]
-    lines.append(_shorten("".join(parts), _MESSAGE_CHARACTERS))
-    # Text that came from `os.fsdecode` may hold surrogates, which a proto refuses.
-    return "\n".join(lines).rstrip().encode(errors="backslashreplace").decode()
+    trace = ("\n" + _shorten("".join(parts), _MESSAGE_CHARACTERS)).rstrip()
+    before = "\n".join(lines)
+    return _encodable(before if trace else before.rstrip()), _encodable(trace)
+
+
+def _encodable(text: str) -> str:
+    """Text that came from `os.fsdecode` may hold surrogates, which a proto refuses."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _headline(summary: traceback.TracebackException) -> str:
