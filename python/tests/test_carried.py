@@ -146,6 +146,17 @@ def test_no_buffer_is_copied_with_what_the_first_worker_wrote(filled, job, count
     assert held == dict.fromkeys(held, count)
 
 
+def test_an_unchanged_large_array_and_object_with_hooks_are_sent(filled):
+    assert answer(filled / "no copy") == [1, [7]]
+
+
+def test_a_snapshot_that_fails_keeps_the_job_here(filled):
+    warning = (filled / "no snapshot" / "warning").read_text()
+    assert "This job runs in one process only." in warning
+    assert "MemoryError" in warning
+    assert answer(filled / "no snapshot", processes=1) is True
+
+
 def test_a_changed_table_that_was_not_noted_keeps_the_job_here(filled):
     warning = (filled / "unnamed" / "warning").read_text()
     assert " buffers.UNNAMED cannot be copied" in warning

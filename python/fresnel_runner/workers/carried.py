@@ -1,5 +1,6 @@
 """What the script has set at run time, which all of a job's workers must see alike."""
 
+import contextlib
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -42,20 +43,29 @@ class Carrier:
         self._lock = threading.Lock()
         self._patches: set[str] | None = None
         self._taken: tuple[Sender, dict[str, Any]] | None = None
+        self._failure: str | None = None
+        """Why nothing was taken. A second try would see what the job has written."""
 
     def prepare_thread(self) -> None:
         """Called in this process's workers before each instruction."""
         if self._has_processes:
-            self._take()
+            # It is raised again if a worker process is wanted.
+            with contextlib.suppress(NotCarried):
+                self._take()
         self.threads.enter()
 
     def _take(self) -> tuple[Sender, dict[str, Any]]:
         """Waits until a worker is about to begin, and so holds what that one sees."""
         with self._lock:
-            if self._taken is None:
+            if self._taken is None and self._failure is None:
                 pipeline = self._pipeline or beam_runner_api_pb2.Pipeline()
-                sender = Sender(pipeline, self._is_eager)
-                self._taken = sender, process_settings.read(process_settings.SETTINGS)
+                try:
+                    settings = process_settings.read(process_settings.SETTINGS)
+                    self._taken = Sender(pipeline, self._is_eager), settings
+                except Exception as error:
+                    self._failure = f"reading it raised {error!r}"
+            if self._taken is None:
+                raise NotCarried("the state of your program", self._failure)
             return self._taken
 
     @property

@@ -14,8 +14,8 @@ from typing import Any
 
 from fresnel_runner.workers.modules.names import home, is_scalar, title
 from fresnel_runner.workers.modules.ownership import namespace
+from fresnel_runner.workers.modules.references import CACHED_FUNCTION
 from fresnel_runner.workers.modules.snapshot import (
-    CACHED_FUNCTION,
     MAPPINGS,
     OWN_PICKLING,
     SEQUENCES,

@@ -10,7 +10,8 @@ from typing import Any
 from fresnel_runner.workers.modules import holders, names
 from fresnel_runner.workers.modules.ownership import namespace
 from fresnel_runner.workers.modules.pickling import Digest, digest, is_random
-from fresnel_runner.workers.modules.snapshot import CACHED_FUNCTION, SMALL, Snapshot
+from fresnel_runner.workers.modules.references import CACHED_FUNCTION
+from fresnel_runner.workers.modules.snapshot import SMALL, Snapshot
 
 # Once an outline has this many objects, containers and instances are hashed whole.
 _MOST_OBJECTS = 50_000

@@ -21,17 +21,11 @@ from typing import Any
 
 from fresnel_runner.internals.pickling import Pickler
 from fresnel_runner.workers.modules import names
+from fresnel_runner.workers.modules.guard import Guard
 from fresnel_runner.workers.modules.ownership import is_own
-from fresnel_runner.workers.modules.snapshot import (
-    CACHED_FUNCTION,
-    CONTAINERS,
-    Snapshot,
-)
+from fresnel_runner.workers.modules.references import CACHED_FUNCTION
+from fresnel_runner.workers.modules.snapshot import CONTAINERS, Snapshot
 
-MISSED = (
-    "it differs from what the import makes, and the job may have changed it. The "
-    "pipeline's code does not name it, so it was not noted when the job began."
-)
 _LOCKS = {type(threading.Lock()), type(threading.RLock())}
 # Some of these would pickle, but the copy would not work.
 _BOUND_TO_A_PROCESS = (
@@ -107,6 +101,7 @@ class Copier(_Pickler):
         self,
         file: Any,
         snapshot: Snapshot,
+        guard: Guard,
         modules: Collection[str],
         numbers: Mapping[int, int],
         locks: Collection[int],
@@ -117,6 +112,7 @@ class Copier(_Pickler):
         """The last five are by `id`. Only `locks` may be replaced with new ones."""
         super().__init__(file, snapshot, modules)
         self._numbers = numbers
+        self._guard = guard
         self._locks = locks
         self._library_globals = library_globals
         self._results = results
@@ -126,8 +122,7 @@ class Copier(_Pickler):
     def persistent_id(self, value: object) -> object:
         if (number := self._numbers.get(id(value))) is not None:
             return number
-        if id(value) in self._snapshot.missed:
-            raise pickle.PicklingError(MISSED)
+        self._guard.admit(value)
         kind = type(value)
         if type(kind) is type and kind in CONTAINERS:
             as_it_was = self._snapshot.container(value)

@@ -13,9 +13,10 @@ from apache_beam.portability.api import beam_runner_api_pb2
 
 from fresnel_runner.workers.modules.assignments import Assignments
 from fresnel_runner.workers.modules.comparison import Change, Comparison
+from fresnel_runner.workers.modules.guard import MISSED, Guard
 from fresnel_runner.workers.modules.outline import Node, Outline
 from fresnel_runner.workers.modules.ownership import namespace, own_modules
-from fresnel_runner.workers.modules.pickling import MISSED, Copier, is_random
+from fresnel_runner.workers.modules.pickling import Copier, is_random
 from fresnel_runner.workers.modules.snapshot import Snapshot
 from fresnel_runner.workers.modules.usage import Usage
 
@@ -50,8 +51,9 @@ class Sender:
             for name, module in self._modules.items()
         }
         is_sparing = Sender._last_job_was_small and not is_eager
-        named = (lambda: self._usage.names()) if is_sparing else None
-        self._snapshot = Snapshot(self._modules, named)
+        self._snapshot = Snapshot(
+            self._modules, lambda: self._usage.names(), is_sparing
+        )
         self._was_asked = False
         self._lock = threading.Lock()
         self._outlines: dict[tuple[str, ...], Outline] = {}
@@ -74,7 +76,6 @@ class Sender:
             comparison = Comparison(ours, theirs)
             self._check_unseen(ours, comparison)
             changes = tuple(comparison.changes())
-            self._check_missed(ours, comparison, changes)
             options = list(comparison.options())
             key = (*modules, changes, tuple(comparison.pairs.items()), repr(options))
             if key not in self._written:
@@ -125,23 +126,30 @@ class Sender:
                     )
 
     def _check_missed(
-        self, ours: Outline, comparison: Comparison, changes: tuple[Change, ...]
+        self,
+        guard: Guard,
+        ours: Outline,
+        comparison: Comparison,
+        changes: tuple[Change, ...],
     ) -> None:
         for change in changes:
             parts = [ours.objects[change.holder]]
             with contextlib.suppress(AttributeError):
                 parts.append(namespace(parts[0]))
-            if any(id(part) in self._snapshot.missed for part in parts):
+            if any(id(part) in guard.missed for part in parts):
                 raise NotCarried(comparison.path(change.holder), MISSED)
 
     def _write(
         self, ours: Outline, comparison: Comparison, changes: tuple[Change, ...]
     ) -> Changes:
+        guard = Guard(self._snapshot)
+        self._check_missed(guard, ours, comparison, changes)
         file = tempfile.TemporaryFile()  # noqa: SIM115
         pairs = comparison.pairs
         copier = Copier(
             file,
             self._snapshot,
+            guard,
             frozenset(ours.modules),
             numbers={id(ours.objects[n]): theirs for n, theirs in pairs.items()},
             locks=comparison.remade_locks,
@@ -160,6 +168,7 @@ class Sender:
                 for label, path in paths.items():
                     try:
                         copier.dump(ours.members[change.holder][label])
+                        guard.confirm()
                     except Exception as error:
                         raise NotCarried(path, str(error)) from None
             file.flush()

@@ -3,95 +3,135 @@
 The first worker runs in this process, so by the time that another is wanted it may have
 filled a buffer or opened a client in a global. Neither belongs in that other worker.
 
-A snapshot copies references, a level of nesting at a time, so that a large table costs
-a few calls into C. It may leave out large data that the job's code does not name, and
-`missed` then says what must not be copied to a worker.
+A snapshot runs no code of the objects in it. It copies each object, or notes enough to
+tell whether it has changed, or misses it. `guard` deals with the last two kinds.
 """
 
-import array
 import collections
 import contextlib
-import functools
 import gc
-import inspect
-import io
 import itertools
-import logging
 import operator
 import pickle
 import sys
-import threading
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
+from fresnel_runner.workers.modules import buffers, references
 from fresnel_runner.workers.modules.ownership import namespace
+from fresnel_runner.workers.modules.references import CACHED_FUNCTION, OF_THE_IMPORT
 
 MAPPINGS = {dict, collections.defaultdict, collections.OrderedDict, collections.Counter}
 SEQUENCES = {list, collections.deque}
 CONTAINERS = MAPPINGS | SEQUENCES | {set, bytearray}
-CACHED_FUNCTION = type(functools.cache(len))
 OWN_PICKLING = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"}
 SMALL = 1000
 """The most members that a container may have and not count as large."""
 
-_SCALARS = {str, int, float, bool, bytes, type(None)}
-_BUFFERS = (*CONTAINERS, array.array, io.StringIO, io.BytesIO)
-# These lead to the rest of the process, and their contents are never copied.
-_NOT_ENTERED = (
-    *(types.ModuleType, types.CodeType, types.FrameType, types.GeneratorType),
+# What `__reduce_ex__` may call.
+_HOOKS = {
+    *("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__", "__class__"),
+    *("__getnewargs_ex__", "__getattr__", "__getattribute__", "__iter__", "items"),
+}
+_COMPILED = (
+    *(types.WrapperDescriptorType, types.MethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType),
-    *(logging.Logger, logging.Handler, threading.Thread),
 )
-_OF_THE_IMPORT = {"__builtins__", "__loader__", "__spec__"}
 # What any job may spend, counted in members of containers: a few milliseconds.
 _ALLOWANCE = 100_000
+# For all that is reached through the instances of one of a library's classes. It covers
+# a model's vocabulary, but not all that a database session has loaded.
+_LIBRARY_ALLOWANCE = 1_000_000
 _COST_OF_AN_OBJECT = 10
+_BYTES_OF_A_MEMBER = 8
 _SHORT_ROW = 32
+_MOST_BUFFER_BYTES = 64 << 20
 
 
 class Snapshot:
     def __init__(
         self,
         modules: Mapping[str, types.ModuleType],
-        named: Callable[[], Iterable[str]] | None = None,
+        named: Callable[[], Iterable[str]] = tuple,
+        is_sparing: bool = False,
     ) -> None:
-        """Without `named`, which gives the names in a pipeline, nothing is left out."""
+        """`named` gives a pipeline's names. A sparing one skips other large data."""
+        self.uncopied: set[int] = set()
+        """The objects that may be pickled as they are, if they have not changed."""
         self._owners = {*modules, "__main__"}
         self._copies: dict[int, Any] = {}
         self._reductions: dict[int, tuple[Any, ...]] = {}
-        self._seen: dict[int, object] = {}
-        """Each original is kept, so that its id stays its own."""
+        self._members: dict[int, list[object]] = {}
+        self._checksums: dict[int, tuple[object, int]] = {}
+        """For a buffer: itself or its base, and the checksum of that."""
+        self._held: list[object] = []
+        """Objects whose addresses are in a checksum, and so must not be reused."""
         self._rows: list[tuple[list[Any], list[Any]]] = []
         """Originals and their copies that are not yet in `_copies`."""
         self._left: list[object] = []
-        self._allowance = _ALLOWANCE if named else None
-        self._globals = collections.defaultdict[str, list[object]](list)
-        """Those that no code has named yet, while names are being followed."""
+        self._buffers: dict[int, Any] = {}
+        """Those that are not noted."""
+        self._allowance: int | None = None
+        self._is_sparing = is_sparing
+        self._libraries: dict[int, list[object]] | None = None
+        """By class, the instances that wait until the user's own data is copied."""
         spaces = {id(names): names for names in map(namespace, modules.values())}
-        self._seen |= spaces
+        self._seen: dict[int, object] = dict(spaces)
+        """Each original is kept, so that its id stays its own."""
         self._copies |= {key: names.copy() for key, names in spaces.items()}
-        roots = [self._copies[key] for key in spaces]
-        self._walk([v for r in roots for n, v in r.items() if n not in _OF_THE_IMPORT])
-        if named and self._left:
-            for name, value in itertools.chain.from_iterable(map(dict.items, roots)):
-                self._globals[name].append(value)
-            seen, self._seen = self._seen, dict(spaces)
-            self._allowance = None
-            self._walk(self._look_up(named()))
-            self._seen |= seen
+        self._roots = [self._copies[key] for key in spaces]
+        values = [
+            v for r in self._roots for n, v in r.items() if n not in OF_THE_IMPORT
+        ]
+        if not is_sparing:
+            self._take_whole(values)
+        else:
+            self._allowance = _ALLOWANCE
+            references.walk(values, self._owners, self._take)
+            if self._left:
+                seen, self._seen = self._seen, dict(spaces)
+                look_up = self._globals()
+                self._take_whole(look_up(named()), look_up)
+                self._seen |= seen
+        self._note_small_buffers()
+        if self._buffers:
+            self._note_large_buffers(self._buffers.keys() & self._reached(named()))
 
-    @functools.cached_property
     def missed(self) -> Mapping[int, object]:
         """By `id`, the objects that were left out, which the job may have changed."""
         self._index_rows()
-        rest = Snapshot({})
-        rest._owners = self._owners
-        rest._seen = self._seen.copy()
-        rest._walk(self._left)
-        rest._index_rows()
-        found = {*rest._copies, *rest._reductions} - self._seen.keys()
-        return {key: rest._seen[key] for key in found}
+        found = self._buffers.copy()
+        seen = self._seen.copy() if self._left else {}
+
+        def note(kind: type, values: list[Any]) -> Collection[Any]:
+            fresh = references.unseen(values, seen)
+            if buffers.is_buffer(kind):
+                found.update(
+                    (k, v) for k, v in fresh.items() if not buffers.is_constant(v)
+                )
+            elif self._copier(kind) or self._is_more_than_a_dict(kind):
+                found.update(fresh)
+            return fresh.values()
+
+        references.walk(self._left, self._owners, note)
+        return found
+
+    def has_changed(self, value: Any) -> bool:
+        """Whether it holds other members or bytes than it did."""
+        self._index_rows()
+        if id(value) in self._checksums:
+            memory, checksum = self._checksums[id(value)]
+            if buffers.checksum(memory) != checksum:
+                return True
+        if id(value) in self._members:
+            before = self._members[id(value)]
+        elif _is_container(type(value)):
+            before = _members(self.container(value))
+        else:
+            return False
+        now = _members(value)
+        return len(before) != len(now) or any(map(operator.is_not, before, now))
 
     def container(self, container: Any) -> Any:
         """As it was, or else as it is."""
@@ -135,40 +175,63 @@ class Snapshot:
         """
         if id(cached) in self._copies:
             return tuple(self._copies[id(cached)])
-        code = getattr(cached.__wrapped__, "__code__", None)
-        if code is None or code.co_argcount or code.co_kwonlyargcount:
-            return ()
-        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
-            return ()
-        return (cached(),) if cached.cache_info().currsize else ()
+        return references.cached_result(cached)
 
-    def _walk(self, level: list[Any]) -> None:
-        while level:
-            below: list[object] = []
-            for kind, values in _by_kind(level):
-                if issubclass(kind, _NOT_ENTERED) or "cython_function" in kind.__name__:
-                    continue
-                if kind is types.FunctionType and not self._globals:
-                    values = list(filter(_has_state, values))
-                values = self._affordable(kind, values)
-                if self._keep_rows(kind, values):
-                    continue
-                fresh = dict(zip(map(id, values), values, strict=True))
-                for key in fresh.keys() & self._seen.keys():
-                    del fresh[key]
-                if fresh:
-                    self._seen |= fresh
-                    below += self._visit(kind, fresh)
-            level = below
+    def _globals(self) -> Callable[[Iterable[str]], list[object]]:
+        """A function that gives the globals with some names, each of them once."""
+        waiting = collections.defaultdict[str, list[object]](list)
+        for name, value in itertools.chain.from_iterable(map(dict.items, self._roots)):
+            waiting[name].append(value)
+        return lambda names: [
+            value
+            for name in {*names} - OF_THE_IMPORT
+            for value in waiting.pop(name, ())
+        ]
+
+    def _take_whole(
+        self,
+        values: list[Any],
+        look_up: Callable[[Iterable[str]], list[object]] | None = None,
+    ) -> None:
+        """All of the user's own data, and a bounded part of what libraries hold."""
+        libraries: dict[int, list[object]] = {}
+        self._is_sparing, self._allowance, self._libraries = False, None, libraries
+        references.walk(values, self._owners, self._take, look_up)
+        self._libraries = None
+        for instances in libraries.values():
+            # A table of the user's may have any number of a library's records.
+            records = _COST_OF_AN_OBJECT**2 * len(instances)
+            self._allowance = _LIBRARY_ALLOWANCE + records
+            references.walk(instances, self._owners, self._take, look_up)
+
+    def _take(self, kind: Any, values: list[Any]) -> Collection[Any]:
+        if self._libraries is not None and self._is_of_a_library(kind):
+            self._libraries.setdefault(id(kind), []).extend(values)
+            return ()
+        values = self._affordable(kind, values)
+        if self._keep_rows(kind, values):
+            return ()
+        fresh = references.unseen(values, self._seen)
+        if buffers.is_buffer(kind):
+            self._buffers |= fresh
+            return fresh.values()
+        if copy := self._copier(kind):
+            self._copies.update(zip(fresh, map(copy, fresh.values()), strict=True))
+        if self._is_more_than_a_dict(kind):
+            self._members.update(zip(fresh, map(_members, fresh.values()), strict=True))
+            if _has_hooks(kind):
+                self.uncopied.update(fresh)
+            else:
+                self._reduce(fresh)
+        return fresh.values()
 
     def _affordable(self, kind: type, values: list[Any]) -> list[Any]:
         """Those that the allowance covers. The others are left."""
         if self._allowance is None:
             return values
-        if self._pickles_itself(kind):
-            self._left += values
-            return []
         sizes = _sizes(kind, values)
+        if self._is_sparing and buffers.is_buffer(kind):
+            sizes = [buffers.size(value) // _BYTES_OF_A_MEMBER for value in values]
         cost = sum(sizes) + _COST_OF_AN_OBJECT * len(values)
         if cost <= self._allowance:
             self._allowance -= cost
@@ -189,7 +252,7 @@ class Snapshot:
             return False
         if sum(map(len, values)) > _SHORT_ROW * len(values):
             return False
-        if _by_kind(gc.get_referents(*values)):
+        if references.by_kind(gc.get_referents(*values)):
             return False
         self._rows.append((values, list(map(kind.copy, values))))
         return True
@@ -200,66 +263,107 @@ class Snapshot:
             self._seen.update(zip(map(id, values), values, strict=True))
             self._copies.update(zip(map(id, values), copies, strict=True))
 
-    def _visit(self, kind: Any, fresh: dict[int, Any]) -> Iterable[object]:
-        """Copies objects of one type, and returns what they refer to."""
-        values = fresh.values()
+    def _copier(self, kind: Any) -> Callable[[Any], object] | None:
         if _is_container(kind):
-            return self._keep(fresh, kind.copy)
-        if kind is types.FunctionType:
-            return [part for function in values for part in self._parts(function)]
+            copy: Callable[[Any], object] = kind.copy
+            return copy
         if issubclass(kind, type):
-            own = {key: value for key, value in fresh.items() if self._is_own(value)}
-            bases = [value.__bases__ for value in own.values()]
-            return [*bases, *self._keep(own, self.attributes)]
+            return self.attributes
         if kind is types.CellType:
-            return self._keep(fresh, self.contents)
+            return self.contents
         if kind is CACHED_FUNCTION:
-            return [*self._keep(fresh, self.result), *map(vars, values)]
-        below: list[object] = []
-        if kind.__dictoffset__ < 0 and not _is_proxy(kind):
-            # Such an instance keeps its attributes without a dictionary until it is
-            # asked for one. Others would pickle differently for having been asked.
-            with contextlib.suppress(Exception):
-                below += map(namespace, values)
-        has_slots = self._is_own(kind) and bool(slots_of(kind))
-        if has_slots:
-            self._keep(fresh, self.slots)
-        is_buffer = issubclass(kind, _BUFFERS) or _is_array(kind)
-        if has_slots or is_buffer or self._pickles_itself(kind):
-            for key, value in fresh.items():
+            return self.result
+        return self.slots if self._is_own(kind) and slots_of(kind) else None
+
+    def _reduce(self, values: Mapping[int, Any]) -> None:
+        for key, value in values.items():
+            try:
+                parts = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+                if isinstance(parts, str):
+                    continue
+                items = (part if part is None else list(part) for part in parts[3:5])
+                self._reductions[key] = (*parts[:3], *items, *parts[5:])
+            except Exception:
                 # What cannot be pickled is found out if a worker comes to need it.
-                with contextlib.suppress(Exception):
-                    self._reductions[key] = _reduce(value)
-        if _is_array(kind):
-            # The garbage collector does not see into arrays.
-            below += (
-                value.ravel().tolist() for value in values if value.dtype.hasobject
-            )
-        return below + gc.get_referents(*values)
+                self.uncopied.add(key)
 
-    def _keep(self, fresh: dict[int, Any], copy: Callable[[Any], Any]) -> list[object]:
-        copies = list(map(copy, fresh.values()))
-        self._copies.update(zip(fresh, copies, strict=True))
-        return gc.get_referents(*copies)
+    def _note_small_buffers(self) -> None:
+        room = _MOST_BUFFER_BYTES
+        sizes = {key: buffers.size(value) for key, value in self._buffers.items()}
+        for key in sorted(sizes, key=sizes.__getitem__):
+            value = self._buffers[key]
+            if buffers.is_constant(value):
+                del self._buffers[key]
+            elif sizes[key] <= room and not buffers.is_mapped(value):
+                room -= sizes[key]
+                self._note_buffer(value)
 
-    def _parts(self, function: types.FunctionType) -> Iterator[object]:
-        yield from (function.__defaults__, function.__kwdefaults__, vars(function))
-        yield from function.__closure__ or ()
-        if self._globals and function.__globals__.get("__name__") in self._owners:
-            yield from self._look_up(_names(function.__code__))
+    def _note_buffer(self, value: Any) -> None:
+        key, kind = id(value), type(value)
+        if (checksum := buffers.checksum(value)) is not None:
+            self._checksums[key] = value, checksum
+        if kind is bytearray:
+            self._copies[key] = value.copy()
+        elif not buffers.is_array(kind) and not _has_hooks(kind):
+            self._reduce({key: value})
+        elif kind is getattr(sys.modules.get("numpy"), "ndarray", None) and (
+            value.flags.writeable and value.flags.forc
+        ):
+            # Its reduction shares its memory. A copy of another would pickle unlike it.
+            self._reduce({key: value.copy(order="K")})
+        elif checksum is not None:
+            self._held.append(buffers.held(value))
+            self.uncopied.add(key)
+        else:
+            return
+        del self._buffers[key]
 
-    def _look_up(self, names: Iterable[str]) -> list[object]:
-        wanted = set(names) - _OF_THE_IMPORT
-        return [value for name in wanted for value in self._globals.pop(name, ())]
+    def _reached(self, names: Iterable[str]) -> Collection[int]:
+        """The noted objects that code with these names can come to."""
+        reached: dict[int, Any] = {}
+
+        def choose(_: type, values: list[Any]) -> Collection[Any]:
+            noted = [value for value in values if id(value) in self._seen]
+            return references.unseen(noted, reached).values()
+
+        look_up = self._globals()
+        references.walk(look_up(names), self._owners, choose, look_up)
+        return reached
+
+    def _note_large_buffers(self, keys: Iterable[int]) -> None:
+        """A checksum takes time, so it is only for those that the job names."""
+        by_owner: dict[int, int | None] = {}
+        for key in keys:
+            owner = buffers.owner(self._buffers[key])
+            if buffers.is_mapped(owner):
+                continue
+            memory = owner if buffers.is_contiguous(owner) else self._buffers[key]
+            if id(memory) not in by_owner and buffers.is_contiguous(memory):
+                by_owner[id(memory)] = buffers.checksum(memory)
+                self._held.append(buffers.held(memory))
+            if (checksum := by_owner.get(id(memory))) is not None:
+                self._checksums[key] = memory, checksum
+                self.uncopied.add(key)
+                del self._buffers[key]
 
     def _is_own(self, kind: type) -> bool:
-        module = vars(kind).get("__module__")
-        return type(module) is str and module in self._owners
+        return references.is_defined_in(kind, self._owners)
 
-    def _pickles_itself(self, kind: type) -> bool:
-        """By the user's code, which can take any time."""
-        own = filter(self._is_own, kind.__mro__) if self._is_own(kind) else ()
-        return not all(OWN_PICKLING.isdisjoint(vars(base)) for base in own)
+    def _is_of_a_library(self, kind: type) -> bool:
+        """The standard library's objects mostly hold the user's values."""
+        module = vars(kind).get("__module__")
+        if type(module) is not str or module in self._owners or issubclass(kind, type):
+            return False
+        return module.partition(".")[0] not in sys.stdlib_module_names
+
+    def _is_more_than_a_dict(self, kind: type) -> bool:
+        """Whether a copy of an instance's `__dict__` would not say how it pickles."""
+        if issubclass(kind, tuple(CONTAINERS)):
+            return not _is_container(kind)
+        if not self._is_own(kind) or issubclass(kind, type):
+            return False
+        own = filter(self._is_own, kind.__mro__)
+        return bool(slots_of(kind)) or any(OWN_PICKLING & vars(b).keys() for b in own)
 
 
 def slots_of(kind: type) -> dict[str, Any]:
@@ -272,69 +376,34 @@ def slots_of(kind: type) -> dict[str, Any]:
     }
 
 
-def _by_kind(values: list[Any]) -> Iterable[tuple[type, list[Any]]]:
-    """Without the scalars."""
-    # A metaclass can make its classes unhashable.
-    with contextlib.suppress(TypeError):
-        kinds = set(map(type, values))
-        if kinds <= _SCALARS:
-            return ()
-        if len(kinds) == 1:
-            return [(kinds.pop(), values)]
-        kinds -= _SCALARS
-        wanted = map(kinds.__contains__, map(type, values))
-        values = list(itertools.compress(values, wanted))
-    groups = collections.defaultdict[int, list[Any]](list)
-    for kind, run in itertools.groupby(values, lambda value: id(type(value))):
-        groups[kind] += run
-    return [(type(group[0]), group) for group in groups.values()]
+def _has_hooks(kind: type) -> bool:
+    """Whether to pickle an instance would run its class's Python code."""
+    names = _HOOKS | slots_of(kind).keys()
+    return any(
+        type(attributes[name]) not in _COMPILED
+        for attributes in map(vars, kind.__mro__)
+        for name in names & attributes.keys()
+    )
+
+
+def _members(value: Any) -> list[object]:
+    """Its attributes, slots and items, in an order that only a change alters."""
+    kind = type(value)
+    if kind is set:
+        return sorted(value, key=id)
+    if _is_container(kind):
+        return [*value, *value.values()] if kind in MAPPINGS else list(value)
+    references.dicts(kind, [value])
+    keys = dict.keys(value) if issubclass(kind, dict) else ()
+    return [*gc.get_referents(value), *keys]
 
 
 def _sizes(kind: type, values: list[Any]) -> list[int]:
-    if _is_array(kind):
-        return [value.size for value in values]
-    for base in (dict, list, tuple, set, frozenset, collections.deque, bytearray):
+    for base in (dict, list, tuple, set, frozenset, collections.deque):
         if issubclass(kind, base):
             return list(map(base.__len__, values))
-    if issubclass(kind, _BUFFERS):
-        return list(map(sys.getsizeof, values))
     return [0] * len(values)
 
 
 def _is_container(kind: type) -> bool:
-    return type(kind) is type and kind in CONTAINERS
-
-
-def _is_proxy(kind: type) -> bool:
-    """Whether a look at an instance could run code, such as a lazy connection's."""
-    return any("__class__" in vars(base) for base in kind.__mro__[:-1])
-
-
-def _is_array(kind: type) -> bool:
-    return kind is getattr(sys.modules.get("numpy"), "ndarray", None)
-
-
-def _reduce(value: Any) -> tuple[Any, ...]:
-    if _is_array(type(value)) and value.flags.writeable:
-        # Its reduction shares its memory.
-        value = value.copy(order="K")
-    parts = value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-    if isinstance(parts, str):
-        return ()
-    items = (part if part is None else list(part) for part in parts[3:5])
-    return (*parts[:3], *items, *parts[5:])
-
-
-def _has_state(function: types.FunctionType) -> bool:
-    defaults = function.__defaults__ or function.__kwdefaults__
-    return bool(defaults or function.__closure__ or vars(function))
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    """With its strings, which it may hand to `getattr`."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
-        elif isinstance(constant, str):
-            yield constant
+    return type(kind) is type and kind in CONTAINERS and kind is not bytearray

@@ -40,6 +40,7 @@ BYTES = bytearray()
 TEXT = io.StringIO()
 ARRAY = numpy.zeros(3, dtype=int)
 UNNAMED: list[list[int]] = [[], *[[0]] * 200_000]
+WEIGHTS = numpy.zeros(1)
 _writer: int | None = None
 
 
@@ -53,7 +54,6 @@ def write_once() -> dict[str, Any]:
         QUEUE.put(1)
         OBJECTS[-1].items += (1,)
         SLOTTED.items += (1,)
-        SELF_PICKLING.items += (1,)
         TEXT.write("1")
         ARRAY[0] += 1
     return {
@@ -64,11 +64,14 @@ def write_once() -> dict[str, Any]:
         "queue": QUEUE.qsize(),
         "subclass": len(BATCH),
         "slots": len(SLOTTED.items),
-        "own pickling": len(SELF_PICKLING.items),
         "bytes": len(BYTES),
         "text": len(TEXT.getvalue()),
         "array": int(ARRAY[0]),
     }
+
+
+def read_what_has_no_copy() -> list[object]:
+    return [WEIGHTS[-1], SELF_PICKLING.items]
 
 
 def write_by_a_computed_name() -> bool:

@@ -3,8 +3,13 @@
 Usage: fill_buffers.py FOLDER
 """
 
+from unittest import mock
+
 import buffers
+import numpy
 from carried_jobs import exit_on_a_warning, job, refused_job, small_job
+
+from fresnel_runner.workers.modules import sender
 
 AS_NEEDED = "--direct_num_workers=0"
 
@@ -13,6 +18,9 @@ buffers.write_by_a_computed_name()
 refused_job("unnamed", buffers.write_by_a_computed_name, AS_NEEDED)
 buffers.UNNAMED[0].clear()
 
+with mock.patch.object(sender, "Snapshot", side_effect=MemoryError):
+    refused_job("no snapshot", lambda: True)
+
 exit_on_a_warning()
 job("after a large job", buffers.write_once, AS_NEEDED)
 
@@ -20,3 +28,7 @@ job("after a large job", buffers.write_once, AS_NEEDED)
 vars(buffers)["_writer"] = None
 small_job()
 job("after a small job", buffers.write_once, AS_NEEDED)
+
+buffers.WEIGHTS = numpy.ones(9_000_000)
+buffers.SELF_PICKLING.items = (7,)
+job("no copy", buffers.read_what_has_no_copy)
