@@ -157,10 +157,10 @@ def test_an_uncopied_array_is_sent_only_while_it_is_unchanged(module, wrap):
 
 
 def test_a_change_while_an_array_is_pickled_is_found(module):
-    module.DATA = numpy.zeros(LARGE)
-    guard = Guard(Snapshot({"made": module}, lambda: ["DATA"]))
-    guard.admit(module.DATA)
-    module.DATA[0] = 1
+    module.TABLE = numpy.zeros(LARGE)
+    guard = Guard(Snapshot({"made": module}, lambda: ["Step"]))
+    guard.admit(module.TABLE)
+    module.TABLE[0] = 1
     with pytest.raises(pickle.PicklingError, match="has changed"):
         guard.confirm()
 

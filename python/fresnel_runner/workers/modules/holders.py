@@ -12,16 +12,16 @@ import typing
 from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
-from fresnel_runner.workers.modules.names import home, is_scalar, title
-from fresnel_runner.workers.modules.ownership import namespace
-from fresnel_runner.workers.modules.references import CACHED_FUNCTION
-from fresnel_runner.workers.modules.snapshot import (
+from fresnel_runner.workers.modules.kinds import (
     MAPPINGS,
     OWN_PICKLING,
     SEQUENCES,
-    Snapshot,
     slots_of,
 )
+from fresnel_runner.workers.modules.names import home, is_scalar, title
+from fresnel_runner.workers.modules.ownership import namespace
+from fresnel_runner.workers.modules.references import CACHED_FUNCTION
+from fresnel_runner.workers.modules.snapshot import Snapshot
 
 Members = dict[Hashable, Any]
 """By labels that mean the same in every process. An attribute's label is its name."""

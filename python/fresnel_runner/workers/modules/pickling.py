@@ -22,9 +22,10 @@ from typing import Any
 from fresnel_runner.internals.pickling import Pickler
 from fresnel_runner.workers.modules import names
 from fresnel_runner.workers.modules.guard import Guard
+from fresnel_runner.workers.modules.kinds import CONTAINERS
 from fresnel_runner.workers.modules.ownership import is_own
 from fresnel_runner.workers.modules.references import CACHED_FUNCTION
-from fresnel_runner.workers.modules.snapshot import CONTAINERS, Snapshot
+from fresnel_runner.workers.modules.snapshot import Snapshot
 
 _LOCKS = {type(threading.Lock()), type(threading.RLock())}
 # Some of these would pickle, but the copy would not work.

@@ -16,6 +16,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from fresnel_runner.workers.modules import buffers
+from fresnel_runner.workers.modules.kinds import is_defined_in
 from fresnel_runner.workers.modules.ownership import namespace
 
 CACHED_FUNCTION = type(functools.cache(len))
@@ -86,11 +87,6 @@ def by_kind(values: list[Any]) -> Iterable[tuple[type, list[Any]]]:
     for kind, run in itertools.groupby(values, lambda value: id(type(value))):
         groups[kind] += run
     return [(type(group[0]), group) for group in groups.values()]
-
-
-def is_defined_in(kind: type, modules: Collection[str]) -> bool:
-    module = vars(kind).get("__module__")
-    return type(module) is str and module in modules
 
 
 def cached_result(cached: Any) -> tuple[object, ...]:

@@ -18,26 +18,13 @@ import types
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from fresnel_runner.workers.modules import buffers, references
+from fresnel_runner.workers.modules import buffers, kinds, references
 from fresnel_runner.workers.modules.ownership import namespace
 from fresnel_runner.workers.modules.references import CACHED_FUNCTION, OF_THE_IMPORT
 
-MAPPINGS = {dict, collections.defaultdict, collections.OrderedDict, collections.Counter}
-SEQUENCES = {list, collections.deque}
-CONTAINERS = MAPPINGS | SEQUENCES | {set, bytearray}
-OWN_PICKLING = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"}
 SMALL = 1000
 """The most members that a container may have and not count as large."""
 
-# What `__reduce_ex__` may call.
-_HOOKS = {
-    *("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__", "__class__"),
-    *("__getnewargs_ex__", "__getattr__", "__getattribute__", "__iter__", "items"),
-}
-_COMPILED = (
-    *(types.WrapperDescriptorType, types.MethodDescriptorType),
-    *(types.GetSetDescriptorType, types.MemberDescriptorType),
-)
 # What any job may spend, counted in members of containers: a few milliseconds.
 _ALLOWANCE = 100_000
 # For all that is reached through the instances of one of a library's classes. It covers
@@ -110,7 +97,7 @@ class Snapshot:
                 found.update(
                     (k, v) for k, v in fresh.items() if not buffers.is_constant(v)
                 )
-            elif self._copier(kind) or self._is_more_than_a_dict(kind):
+            elif self._copier(kind) or kinds.is_more_than_a_dict(kind, self._owners):
                 found.update(fresh)
             return fresh.values()
 
@@ -126,7 +113,7 @@ class Snapshot:
                 return True
         if id(value) in self._members:
             before = self._members[id(value)]
-        elif _is_container(type(value)):
+        elif kinds.is_container(type(value)):
             before = _members(self.container(value))
         else:
             return False
@@ -144,7 +131,7 @@ class Snapshot:
 
     def slots(self, instance: object) -> dict[str, Any]:
         """The values of those that are set."""
-        slots = slots_of(type(instance))
+        slots = kinds.slots_of(type(instance))
         if slots and id(instance) in self._copies:
             return dict(self._copies[id(instance)])
         found = {}
@@ -205,7 +192,7 @@ class Snapshot:
             references.walk(instances, self._owners, self._take, look_up)
 
     def _take(self, kind: Any, values: list[Any]) -> Collection[Any]:
-        if self._libraries is not None and self._is_of_a_library(kind):
+        if self._libraries is not None and kinds.is_of_a_library(kind, self._owners):
             self._libraries.setdefault(id(kind), []).extend(values)
             return ()
         values = self._affordable(kind, values)
@@ -217,9 +204,9 @@ class Snapshot:
             return fresh.values()
         if copy := self._copier(kind):
             self._copies.update(zip(fresh, map(copy, fresh.values()), strict=True))
-        if self._is_more_than_a_dict(kind):
+        if kinds.is_more_than_a_dict(kind, self._owners):
             self._members.update(zip(fresh, map(_members, fresh.values()), strict=True))
-            if _has_hooks(kind):
+            if kinds.has_hooks(kind):
                 self.uncopied.update(fresh)
             else:
                 self._reduce(fresh)
@@ -248,7 +235,7 @@ class Snapshot:
 
         They are in no cycle, so the dearest part, a look-up of each `id`, can wait.
         """
-        if len(values) <= SMALL or not _is_container(kind):
+        if len(values) <= SMALL or not kinds.is_container(kind):
             return False
         if sum(map(len, values)) > _SHORT_ROW * len(values):
             return False
@@ -264,7 +251,7 @@ class Snapshot:
             self._copies.update(zip(map(id, values), copies, strict=True))
 
     def _copier(self, kind: Any) -> Callable[[Any], object] | None:
-        if _is_container(kind):
+        if kinds.is_container(kind):
             copy: Callable[[Any], object] = kind.copy
             return copy
         if issubclass(kind, type):
@@ -273,7 +260,11 @@ class Snapshot:
             return self.contents
         if kind is CACHED_FUNCTION:
             return self.result
-        return self.slots if self._is_own(kind) and slots_of(kind) else None
+        return (
+            self.slots
+            if kinds.is_defined_in(kind, self._owners) and kinds.slots_of(kind)
+            else None
+        )
 
     def _reduce(self, values: Mapping[int, Any]) -> None:
         for key, value in values.items():
@@ -304,7 +295,7 @@ class Snapshot:
             self._checksums[key] = value, checksum
         if kind is bytearray:
             self._copies[key] = value.copy()
-        elif not buffers.is_array(kind) and not _has_hooks(kind):
+        elif not buffers.is_array(kind) and not kinds.has_hooks(kind):
             self._reduce({key: value})
         elif kind is getattr(sys.modules.get("numpy"), "ndarray", None) and (
             value.flags.writeable and value.flags.forc
@@ -322,9 +313,10 @@ class Snapshot:
         """The noted objects that code with these names can come to."""
         reached: dict[int, Any] = {}
 
-        def choose(_: type, values: list[Any]) -> Collection[Any]:
-            noted = [value for value in values if id(value) in self._seen]
-            return references.unseen(noted, reached).values()
+        def choose(kind: type, values: list[Any]) -> Collection[Any]:
+            if kind is not types.FunctionType:
+                values = [value for value in values if id(value) in self._seen]
+            return references.unseen(values, reached).values()
 
         look_up = self._globals()
         references.walk(look_up(names), self._owners, choose, look_up)
@@ -346,53 +338,14 @@ class Snapshot:
                 self.uncopied.add(key)
                 del self._buffers[key]
 
-    def _is_own(self, kind: type) -> bool:
-        return references.is_defined_in(kind, self._owners)
-
-    def _is_of_a_library(self, kind: type) -> bool:
-        """The standard library's objects mostly hold the user's values."""
-        module = vars(kind).get("__module__")
-        if type(module) is not str or module in self._owners or issubclass(kind, type):
-            return False
-        return module.partition(".")[0] not in sys.stdlib_module_names
-
-    def _is_more_than_a_dict(self, kind: type) -> bool:
-        """Whether a copy of an instance's `__dict__` would not say how it pickles."""
-        if issubclass(kind, tuple(CONTAINERS)):
-            return not _is_container(kind)
-        if not self._is_own(kind) or issubclass(kind, type):
-            return False
-        own = filter(self._is_own, kind.__mro__)
-        return bool(slots_of(kind)) or any(OWN_PICKLING & vars(b).keys() for b in own)
-
-
-def slots_of(kind: type) -> dict[str, Any]:
-    return {
-        name: slot
-        for base in reversed(kind.__mro__)
-        if "__slots__" in vars(base)
-        for name, slot in vars(base).items()
-        if type(slot) is types.MemberDescriptorType
-    }
-
-
-def _has_hooks(kind: type) -> bool:
-    """Whether to pickle an instance would run its class's Python code."""
-    names = _HOOKS | slots_of(kind).keys()
-    return any(
-        type(attributes[name]) not in _COMPILED
-        for attributes in map(vars, kind.__mro__)
-        for name in names & attributes.keys()
-    )
-
 
 def _members(value: Any) -> list[object]:
     """Its attributes, slots and items, in an order that only a change alters."""
     kind = type(value)
     if kind is set:
         return sorted(value, key=id)
-    if _is_container(kind):
-        return [*value, *value.values()] if kind in MAPPINGS else list(value)
+    if kinds.is_container(kind):
+        return [*value, *value.values()] if kind in kinds.MAPPINGS else list(value)
     references.dicts(kind, [value])
     keys = dict.keys(value) if issubclass(kind, dict) else ()
     return [*gc.get_referents(value), *keys]
@@ -403,7 +356,3 @@ def _sizes(kind: type, values: list[Any]) -> list[int]:
         if issubclass(kind, base):
             return list(map(base.__len__, values))
     return [0] * len(values)
-
-
-def _is_container(kind: type) -> bool:
-    return type(kind) is type and kind in CONTAINERS and kind is not bytearray
