@@ -49,17 +49,6 @@ class Bundles(worker.SdkWorker):
     def process_bundle(
         self, request: fn_api.ProcessBundleRequest, instruction_id: str
     ) -> fn_api.InstructionResponse:
-        descriptor_id = request.process_bundle_descriptor_id
-        turn = self.bundle_processor_cache.take_turn(descriptor_id)
-        try:
-            return self._process(request, instruction_id)
-        finally:
-            if turn:
-                turn.release()
-
-    def _process(
-        self, request: fn_api.ProcessBundleRequest, instruction_id: str
-    ) -> fn_api.InstructionResponse:
         """Works out the short form of metrics only on demand; the SDK always does."""
         processors = self.bundle_processor_cache
         try:

@@ -125,20 +125,24 @@ class Processors(worker.BundleProcessorCache):
         is_off = self._strict or settings.switch("fresnel_no_compiling") is not None
         compiles = internals.CAN_COMPILE and not is_off
         self._kind = CompilingProcessor if compiles else Processor
-        self._turns: dict[str, threading.Lock] = {}
+        self._released = threading.Condition()
+        self._begun: set[str] = set()
+        """The descriptors that a bundle has asked for."""
 
-    def take_turn(self, bundle_descriptor_id: str) -> "threading.Lock | None":
-        """Waits a moment for a stage's bundle to end, if another would otherwise need a
-        processor and DoFns of its own. The caller releases the lock after its bundle.
-        """
-        turn = self._turns.setdefault(bundle_descriptor_id, threading.Lock())
-        has_spare = bool(self.cached_bundle_processors.get(bundle_descriptor_id))
-        return turn if turn.acquire(timeout=0 if has_spare else _TURN_SECONDS) else None
+    def release(self, instruction_id: str) -> None:
+        super().release(instruction_id)
+        with self._released:
+            self._released.notify_all()
 
     def get(self, instruction_id: str, bundle_descriptor_id: str) -> Any:
+        """Waits a moment for another bundle's processor, before it makes new DoFns."""
         processor = None
-        with contextlib.suppress(IndexError):
-            processor = self.cached_bundle_processors[bundle_descriptor_id].pop()
+        with self._released, contextlib.suppress(IndexError):
+            spares = self.cached_bundle_processors[bundle_descriptor_id]
+            if bundle_descriptor_id in self._begun:
+                self._released.wait_for(lambda: spares, _TURN_SECONDS)
+            self._begun.add(bundle_descriptor_id)
+            processor = spares.pop()
         if processor is None:
             processor = self._create(bundle_descriptor_id)
         self.active_bundle_processors[instruction_id] = bundle_descriptor_id, processor
