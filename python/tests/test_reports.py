@@ -33,7 +33,8 @@ def stacks(result):
 
 def crunch(n):
     quick = abs(n)
-    slow = sum(range(20_000))
+    # Shorter than Python's switch interval, and longer than a busy system's delays.
+    slow = sum(range(150_000))
     return quick + slow
 
 
@@ -60,7 +61,7 @@ def test_the_profile_finds_the_slow_line_while_the_job_runs(flags, tmp_path):
     assert slowest == (
         ("Work", None),
         ("outer", lines[0] + 3),
-        ("crunch", lines[1] + 2),
+        ("crunch", lines[1] + 3),
     )
     until(lambda: sys.getswitchinterval() == interval)
 
