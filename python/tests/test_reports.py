@@ -12,6 +12,7 @@ from apache_beam.testing import test_stream
 from apache_beam.transforms import window
 
 from fresnel_runner import JobError, json_api
+from fresnel_runner.reporting.clock import clock
 from pipelines import pipeline, spread, until
 from programs import started
 
@@ -64,6 +65,49 @@ def test_the_profile_finds_the_slow_line_while_the_job_runs(flags, tmp_path):
         ("crunch", lines[1] + 3),
     )
     until(lambda: sys.getswitchinterval() == interval)
+
+
+def test_a_call_that_keeps_the_interpreter_is_not_blamed_on_the_next_step(tmp_path):
+    def numbers(_):
+        while not (tmp_path / "enough").exists():
+            yield 1_500_000
+
+    def add(n):
+        return sum(range(n))
+
+    p = pipeline()
+    sums = p | beam.Impulse() | beam.FlatMap(numbers) | "Add" >> beam.Map(add)
+    _ = sums | "Rest" >> beam.Map(lambda _: time.sleep(0.006))
+    result = p.run()
+    until(lambda: stacks(result).total() > 3000)
+    (tmp_path / "enough").touch()
+    result.wait_until_finish()
+    ((slowest, _),) = stacks(result).most_common(1)
+    assert slowest == (("Add", None), ("add", add.__code__.co_firstlineno + 1))
+
+
+class Counted:
+    uncounted_seconds = seconds = 0.0
+    sdk_state = object
+
+    def tick(self, frame, sdk_state, seconds):
+        self.seconds += seconds
+
+    def refresh(self):
+        pass
+
+
+def test_bundles_much_shorter_than_the_gap_between_looks_keep_their_time():
+    bundle, inside, around = Counted(), 0.0, 0.0
+    while bundle.seconds < 0.2:
+        before = time.perf_counter()
+        with clock.sampling(bundle):
+            began = time.perf_counter()
+            time.sleep(0.002)
+            inside += time.perf_counter() - began
+        around += time.perf_counter() - before
+        time.sleep(0.005)
+    assert inside <= bundle.seconds + bundle.uncounted_seconds <= around
 
 
 def test_a_slow_operator_counts_for_its_own_step_and_not_the_next(tmp_path):

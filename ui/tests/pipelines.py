@@ -186,7 +186,10 @@ class Ship:
 
 
 def weigh(ship: Ship) -> int:
-    return sum(range(3_000_000)) + len(ship.name)
+    weight = len(ship.name)
+    for _ in range(200):
+        weight += sum(range(30_000))
+    return weight
 
 
 class Deck(beam.PTransform):

@@ -57,7 +57,8 @@ test("the profile names the slow line, and its flame graph zooms", async ({ page
   const slowest = region(page, "Slowest lines").getByRole("listitem").first();
   await expect(slowest).toContainText(/pipelines\.py:\d+ in weigh · Weigh/);
   const graph = region(page, "Flame graph");
-  await graph.locator("g[name^='weigh (pipelines.py']").click();
+  const place = /pipelines\.py:\d+/.exec(await slowest.innerText())?.[0] ?? "";
+  await graph.locator(`g[name='weigh (${place})']`).click();
   await page.reload();
   await expect(graph.locator("g.fade[name='Weigh']")).toBeVisible();
 });

@@ -4,7 +4,9 @@ They also follow a side input that changes, and decode paged groups in our own w
 """
 
 import contextlib
+import functools
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from apache_beam.portability import common_urns
@@ -27,7 +29,7 @@ if internals.CAN_COMPILE:
 # every long stage; at this rate the sampler takes well under 1% of a core.
 _SAMPLING_MILLIS = 4
 # A few times what it takes to make a processor, and to run a small bundle on it.
-_TURN_SECONDS = 0.01
+_SPARE_WAIT_SECONDS = 0.01
 
 
 class Processor(worker.BundleProcessor):
@@ -36,6 +38,10 @@ class Processor(worker.BundleProcessor):
     def __init__(self, settings: Settings, reporter: Reporter, *args: Any) -> None:
         self._settings, self._reporter = settings, reporter
         super().__init__(*args)
+        self.uncounted_seconds = 0.0
+        self.sdk_state: Callable[[], Any] = functools.partial(
+            worker.StateSampler.current_state, self.state_sampler
+        )
         self.ops = self._operations
         for transform_id, operation in reversed(self.ops.items()):
             names = settings.experiments
@@ -53,9 +59,6 @@ class Processor(worker.BundleProcessor):
         self.data_sampler.renew()
         with clock.sampling(self):
             return super().process_bundle(instruction_id)
-
-    def sdk_state(self) -> Any:
-        return worker.StateSampler.current_state(self.state_sampler)
 
     def tick(self, frame: Frame, sdk_state: Any, seconds: float) -> None:
         if transform := worker.transform_of(sdk_state):
@@ -140,7 +143,7 @@ class Processors(worker.BundleProcessorCache):
         with self._released, contextlib.suppress(IndexError):
             spares = self.cached_bundle_processors[bundle_descriptor_id]
             if bundle_descriptor_id in self._begun:
-                self._released.wait_for(lambda: spares, _TURN_SECONDS)
+                self._released.wait_for(lambda: spares, _SPARE_WAIT_SECONDS)
             self._begun.add(bundle_descriptor_id)
             processor = spares.pop()
         if processor is None:

@@ -1,26 +1,32 @@
-"""One thread that looks at every running bundle some fifty times a second."""
+"""One thread that looks at every running bundle some fifty times a second.
+
+The moments of its looks are drawn by chance, and do not depend on when it is given the
+interpreter's lock. If they did, some lines would always be seen, and others never.
+"""
 
 import contextlib
 import random
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from fresnel_runner import system
 from fresnel_runner.reporting import snapshot
 
 # Each look takes the interpreter's lock twice, which costs under 1% at this.
-_PERIOD_SECONDS = 0.018
+_PERIOD_SECONDS = 0.02
 _LOOKS_BETWEEN_REFRESHES = 5
-_LONGEST_GAP_SECONDS = 0.2
-_MOST_DELAY_SECONDS, _SWITCH_SECONDS = 0.004, 0.0001
+# A thread that asks for the lock usually waits 5 ms, or until another reads or writes.
+_LEAD_SECONDS, _SWITCH_SECONDS = 0.006, 0.0001
 
 
 class Sampled(Protocol):
-    def sdk_state(self) -> Any:
-        """The state that the SDK's operations have entered."""
+    uncounted_seconds: float
+    """What its earlier bundles ran for after their last look. The next look gets it."""
+    sdk_state: Callable[[], Any]
+    """A compiled function: gives the state that the SDK's operations have entered."""
 
     def tick(self, frame: snapshot.Frame, sdk_state: Any, seconds: float) -> None:
         """Its thread was there, which stands for so many seconds."""
@@ -35,8 +41,9 @@ class _Clock:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._bundles: dict[int, tuple[Sampled, float]] = {}
-        """By thread, each with the time at which it began."""
+        """By thread, each with the time up to which it has been counted."""
         self._thread: threading.Thread | None = None
+        self._is_idle = True
         self._chance = random.Random()
         self._usual_interval: float | None = None
         """The interpreter's switch interval, while it is set to another."""
@@ -45,53 +52,77 @@ class _Clock:
     def sampling(self, bundle: Sampled) -> Iterator[None]:
         """For as long as the calling thread runs that bundle."""
         with self._changed:
-            self._bundles[threading.get_ident()] = bundle, time.perf_counter()
-            self._changed.notify()
-            if self._thread is None:
-                self._thread = threading.Thread(
-                    target=self._run, name="fresnel-sampler", daemon=True
-                )
-                self._thread.start()
+            counted = time.perf_counter() - bundle.uncounted_seconds
+            self._bundles[threading.get_ident()] = bundle, counted
+            if self._is_idle:
+                self._wake()
         try:
             yield
         finally:
-            del self._bundles[threading.get_ident()]
+            # This also waits for a look to be counted, before the bundle's response.
+            with self._changed:
+                _, counted = self._bundles.pop(threading.get_ident())
+                bundle.uncounted_seconds = time.perf_counter() - counted
+
+    def _wake(self) -> None:
+        self._is_idle = False
+        self._shorten_interval()
+        self._changed.notify()
+        if self._thread is None:
+            self._thread = threading.Thread(
+                target=self._run, name="fresnel-sampler", daemon=True
+            )
+            self._thread.start()
 
     def _run(self) -> None:
-        last = 0.0
+        due = self._first_moment()
         while True:
             for _ in range(_LOOKS_BETWEEN_REFRESHES):
+                self._wait_until(due)
                 with self._changed:
-                    self._changed.wait_for(lambda: self._bundles)
-                time.sleep(_PERIOD_SECONDS)
-                last = self._tick(last)
+                    due = self._look(due)
+                    if not self._bundles:
+                        self._is_idle = True
+                        self._changed.wait_for(lambda: not self._is_idle)
+                        due = self._first_moment()
             self._refresh()
 
-    def _tick(self, last: float) -> float:
-        """A thread usually gets the interpreter's lock when another reads or writes, so
-        every sample would be of that line. For a moment, it gets it as soon as it asks.
-        """
-        self._usual_interval = sys.getswitchinterval()
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        time.sleep(self._chance.uniform(0, _MOST_DELAY_SECONDS))
-        now, seen = time.perf_counter(), self._look()
-        # After this long, a bundle may have taken the lock back in the middle.
-        is_whole = time.perf_counter() - now < 2 * _SWITCH_SECONDS * max(len(seen), 1)
-        self._restore_interval()
-        if not is_whole and now - last < _LONGEST_GAP_SECONDS:
-            return last
-        for bundle, began, fields, state in seen:
-            if frame := snapshot.innermost(fields):
-                bundle.tick(frame, state, now - max(last, began))
-        return now
+    def _first_moment(self) -> float:
+        return time.perf_counter() + self._chance.uniform(0, _PERIOD_SECONDS)
 
-    def _look(self) -> list[tuple[Sampled, float, snapshot.Fields, Any]]:
-        bundles = self._bundles.copy()
-        seen = zip(bundles.values(), snapshot.read(bundles), strict=True)
-        return [
-            (bundle, began, fields, bundle.sdk_state())
-            for (bundle, began), fields in seen
-        ]
+    def _moment_after(self, moment: float) -> float:
+        return moment + self._chance.uniform(0.5, 1.5) * _PERIOD_SECONDS
+
+    def _wait_until(self, due: float) -> None:
+        """Wakes early, to have the lock handed over promptly when it is time."""
+        if (seconds := due - _LEAD_SECONDS - time.perf_counter()) > 0:
+            self._restore_interval()
+            time.sleep(seconds)
+        if (seconds := due - time.perf_counter()) > 0:
+            self._shorten_interval()
+            time.sleep(seconds)
+
+    def _look(self, due: float) -> float:
+        """Returns the next moment. A call that keeps the lock is seen as it returns, so
+        a look stands for every moment that has passed.
+        """
+        now = time.perf_counter()
+        calls = [bundle.sdk_state for bundle, _ in self._bundles.values()]
+        stacks, states = snapshot.read_with(self._bundles, calls)
+        self._restore_interval()
+        while (following := self._moment_after(due)) < now:
+            due = following
+        for thread, fields, state in zip(self._bundles, stacks, states, strict=True):
+            bundle, counted = self._bundles[thread]
+            if counted < due and (frame := snapshot.innermost(fields)):
+                bundle.tick(frame, state, due - counted)
+                self._bundles[thread] = bundle, due
+        return following
+
+    def _shorten_interval(self) -> None:
+        if self._usual_interval is None:
+            self._usual_interval = sys.getswitchinterval()
+            sys.setswitchinterval(_SWITCH_SECONDS)
 
     def _restore_interval(self) -> None:
         """Unless the user has set one since. It is kept in whole microseconds."""

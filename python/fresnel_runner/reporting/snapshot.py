@@ -3,15 +3,18 @@
 import contextlib
 import dis
 import gc
+import itertools
+import operator
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from fresnel_runner import system
 
 _RESUME = bytes([dis.opmap["RESUME"], 0])
+_FIELDS = operator.attrgetter("f_code", "f_lineno", "f_lasti", "f_globals")
 
 Fields = list[tuple[CodeType, int | None, int, dict[str, Any]]]
 
@@ -31,11 +34,26 @@ class Frame(NamedTuple):
 
 def read(threads: Iterable[int]) -> list[Fields]:
     """Empty for a thread that has ended."""
+    return read_with(threads, ())[0]
+
+
+def read_with(
+    threads: Iterable[int], calls: Iterable[Callable[[], Any]]
+) -> tuple[list[Fields], list[Any]]:
+    """Also what some compiled functions return, all at the same moment.
+
+    Python switches threads only between instructions. So the work is laid out in lazy
+    iterators, and a single instruction does it all.
+    """
+    innermost_frames: dict[int, FrameType] = {}
+    find = map(innermost_frames.update, map(operator.call, [sys._current_frames]))
+    walks = [_fields(map(innermost_frames.get, [thread])) for thread in threads]
+    work: list[Iterator[Any]] = [find, map(operator.call, calls), *walks]
     with _without_collections():
-        frames = sys._current_frames()
+        _, results, *stacks = map(list, work)
         # This frame is among them, and a cycle would keep every one's variables alive.
-        del frames[threading.get_ident()]
-        return [_fields(frames.get(thread)) for thread in threads]
+        innermost_frames.clear()
+    return stacks, results
 
 
 _reading = threading.RLock()
@@ -63,13 +81,10 @@ def _without_collections() -> Iterator[None]:
                 gc.enable()
 
 
-def _fields(frame: FrameType | None) -> Fields:
-    """Does as little as it can, since the thread is waiting to go on."""
-    fields: Fields = []
-    while frame is not None:
-        fields.append((frame.f_code, frame.f_lineno, frame.f_lasti, frame.f_globals))
-        frame = frame.f_back
-    return fields
+def _fields(first: Iterator[FrameType | None]) -> Iterator[Any]:
+    """Of the one frame that `first` yields, and then of each caller."""
+    steps = itertools.chain[Any](first, itertools.repeat("f_back"))
+    return map(_FIELDS, itertools.takewhile(bool, itertools.accumulate(steps, getattr)))
 
 
 def innermost(fields: Fields) -> Frame | None:
