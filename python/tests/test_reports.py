@@ -4,6 +4,7 @@ import collections
 import logging
 import os
 import sys
+import threading
 import time
 
 import apache_beam as beam
@@ -53,7 +54,7 @@ def test_the_profile_finds_the_slow_line_while_the_job_runs(flags, tmp_path):
 
     p = pipeline(*flags)
     _ = p | beam.Impulse() | beam.FlatMap(numbers) | "Work" >> beam.Map(outer)
-    interval, result = sys.getswitchinterval(), p.run()
+    result = p.run()
     until(lambda: stacks(result).total() > 2000)
     (tmp_path / "enough").touch()
     result.wait_until_finish()
@@ -64,23 +65,18 @@ def test_the_profile_finds_the_slow_line_while_the_job_runs(flags, tmp_path):
         ("outer", lines[0] + 3),
         ("crunch", lines[1] + 3),
     )
-    until(lambda: sys.getswitchinterval() == interval)
+    until(lambda: sys.getswitchinterval() == pytest.approx(0.005))
 
 
-def test_a_call_that_keeps_the_interpreter_is_not_blamed_on_the_next_step(tmp_path):
-    def numbers(_):
-        while not (tmp_path / "enough").exists():
-            yield 1_500_000
-
+def test_a_call_that_keeps_the_interpreter_is_not_blamed_on_the_next_step():
     def add(n):
         return sum(range(n))
 
-    p = pipeline()
-    sums = p | beam.Impulse() | beam.FlatMap(numbers) | "Add" >> beam.Map(add)
+    p = pipeline("--direct_num_workers=1")
+    numbers = p | beam.Impulse() | beam.FlatMap(lambda _: [3_000_000] * 80)
+    sums = numbers | "Add" >> beam.Map(add)
     _ = sums | "Rest" >> beam.Map(lambda _: time.sleep(0.006))
     result = p.run()
-    until(lambda: stacks(result).total() > 3000)
-    (tmp_path / "enough").touch()
     result.wait_until_finish()
     ((slowest, _),) = stacks(result).most_common(1)
     assert slowest == (("Add", None), ("add", add.__code__.co_firstlineno + 1))
@@ -108,6 +104,24 @@ def test_bundles_much_shorter_than_the_gap_between_looks_keep_their_time():
         around += time.perf_counter() - before
         time.sleep(0.005)
     assert inside <= bundle.seconds + bundle.uncounted_seconds <= around
+
+
+def test_a_look_that_is_held_up_does_not_hold_up_bundles():
+    is_looking, may_go_on = threading.Event(), threading.Event()
+
+    class Stuck(Counted):
+        def tick(self, *_):
+            is_looking.set()
+            may_go_on.wait()
+
+    try:
+        with clock.sampling(Stuck()):
+            is_looking.wait()
+        with clock.sampling(later := Counted()):
+            pass
+    finally:
+        may_go_on.set()
+    assert later.seconds == 0 < later.uncounted_seconds
 
 
 def test_a_slow_operator_counts_for_its_own_step_and_not_the_next(tmp_path):

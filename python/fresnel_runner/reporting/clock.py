@@ -5,6 +5,7 @@ interpreter's lock. If they did, some lines would always be seen, and others nev
 """
 
 import contextlib
+import queue
 import random
 import sys
 import threading
@@ -20,6 +21,7 @@ _PERIOD_SECONDS = 0.02
 _LOOKS_BETWEEN_REFRESHES = 5
 # A thread that asks for the lock usually waits 5 ms, or until another reads or writes.
 _LEAD_SECONDS, _SWITCH_SECONDS = 0.006, 0.0001
+_LONGEST_LOOK_SECONDS = 0.1
 
 
 class Sampled(Protocol):
@@ -35,63 +37,72 @@ class Sampled(Protocol):
         """Called about ten times a second."""
 
 
+class _Running:
+    def __init__(self, bundle: Sampled) -> None:
+        self.bundle, self.thread = bundle, threading.get_ident()
+        self.counted_until = time.perf_counter() - bundle.uncounted_seconds
+        self.in_use = threading.Lock()
+        """Held during a look, and for good once the bundle has ended."""
+
+    def end(self) -> None:
+        """Lets a look be counted before the bundle's response is sent."""
+        self.in_use.acquire(timeout=_LONGEST_LOOK_SECONDS)
+        self.bundle.uncounted_seconds = time.perf_counter() - self.counted_until
+
+
 class _Clock:
-    """Its thread sleeps while no bundle runs."""
+    """Its thread sleeps while no bundle runs.
+
+    A cancelled job's threads are interrupted at any point, so they hold no lock that
+    the clock's thread needs.
+    """
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._bundles: dict[int, tuple[Sampled, float]] = {}
-        """By thread, each with the time up to which it has been counted."""
-        self._thread: threading.Thread | None = None
+        self._running: set[_Running] = set()
+        self._first_moments = queue.SimpleQueue[float]()
         self._is_idle = True
+        self._starting = threading.Lock()
+        self._has_thread = False
         self._chance = random.Random()
-        self._usual_interval: float | None = None
-        """The interpreter's switch interval, while it is set to another."""
+        self._usual_interval = sys.getswitchinterval()
 
     @contextlib.contextmanager
     def sampling(self, bundle: Sampled) -> Iterator[None]:
         """For as long as the calling thread runs that bundle."""
-        with self._changed:
-            counted = time.perf_counter() - bundle.uncounted_seconds
-            self._bundles[threading.get_ident()] = bundle, counted
+        running = _Running(bundle)
+        try:
+            self._running.add(running)
             if self._is_idle:
                 self._wake()
-        try:
             yield
         finally:
-            # This also waits for a look to be counted, before the bundle's response.
-            with self._changed:
-                _, counted = self._bundles.pop(threading.get_ident())
-                bundle.uncounted_seconds = time.perf_counter() - counted
+            self._running.discard(running)
+            running.end()
 
     def _wake(self) -> None:
-        self._is_idle = False
+        with self._starting:
+            if not self._has_thread:
+                threading.Thread(
+                    target=self._run, name="fresnel-sampler", daemon=True
+                ).start()
+                self._has_thread = True
+        delay = self._chance.uniform(0, _PERIOD_SECONDS)
+        self._first_moments.put(time.perf_counter() + delay)
         self._shorten_interval()
-        self._changed.notify()
-        if self._thread is None:
-            self._thread = threading.Thread(
-                target=self._run, name="fresnel-sampler", daemon=True
-            )
-            self._thread.start()
 
     def _run(self) -> None:
-        due = self._first_moment()
+        due = time.perf_counter()
         while True:
             for _ in range(_LOOKS_BETWEEN_REFRESHES):
+                self._is_idle = True
+                while not self._running:
+                    self._restore_interval()
+                    due = self._first_moments.get()
+                self._is_idle = False
                 self._wait_until(due)
-                with self._changed:
-                    due = self._look(due)
-                    if not self._bundles:
-                        self._is_idle = True
-                        self._changed.wait_for(lambda: not self._is_idle)
-                        due = self._first_moment()
-            self._refresh()
-
-    def _first_moment(self) -> float:
-        return time.perf_counter() + self._chance.uniform(0, _PERIOD_SECONDS)
-
-    def _moment_after(self, moment: float) -> float:
-        return moment + self._chance.uniform(0.5, 1.5) * _PERIOD_SECONDS
+                due = self._look(due)
+            for running in self._running.copy():
+                running.bundle.refresh()
 
     def _wait_until(self, due: float) -> None:
         """Wakes early, to have the lock handed over promptly when it is time."""
@@ -107,37 +118,43 @@ class _Clock:
         a look stands for every moment that has passed.
         """
         now = time.perf_counter()
-        calls = [bundle.sdk_state for bundle, _ in self._bundles.values()]
-        stacks, states = snapshot.read_with(self._bundles, calls)
+        seen = [r for r in self._running.copy() if r.in_use.acquire(blocking=False)]
+        stacks, states = snapshot.read_with(
+            [running.thread for running in seen],
+            [running.bundle.sdk_state for running in seen],
+        )
         self._restore_interval()
-        while (following := self._moment_after(due)) < now:
+        while (following := due + self._gap()) < now:
             due = following
-        for thread, fields, state in zip(self._bundles, stacks, states, strict=True):
-            bundle, counted = self._bundles[thread]
-            if counted < due and (frame := snapshot.innermost(fields)):
-                bundle.tick(frame, state, due - counted)
-                self._bundles[thread] = bundle, due
+        for running, fields, state in zip(seen, stacks, states, strict=True):
+            if running.counted_until < due and (frame := snapshot.innermost(fields)):
+                running.bundle.tick(frame, state, due - running.counted_until)
+                running.counted_until = due
+            running.in_use.release()
         return following
 
+    def _gap(self) -> float:
+        return self._chance.uniform(0.5, 1.5) * _PERIOD_SECONDS
+
     def _shorten_interval(self) -> None:
-        if self._usual_interval is None:
-            self._usual_interval = sys.getswitchinterval()
+        if not _is_short(interval := sys.getswitchinterval()):
+            self._usual_interval = interval
             sys.setswitchinterval(_SWITCH_SECONDS)
 
     def _restore_interval(self) -> None:
-        """Unless the user has set one since. It is kept in whole microseconds."""
-        usual, self._usual_interval = self._usual_interval, None
-        if usual and abs(sys.getswitchinterval() - _SWITCH_SECONDS) < 2e-6:
-            sys.setswitchinterval(usual + 1e-7)
+        """Unless the user has set one since."""
+        if _is_short(sys.getswitchinterval()):
+            sys.setswitchinterval(self._usual_interval + 1e-7)
 
     def start_afresh(self) -> None:
         """In a forked child, which has none of the threads."""
         self._restore_interval()
         _Clock.__init__(self)
 
-    def _refresh(self) -> None:
-        for bundle, _ in self._bundles.copy().values():
-            bundle.refresh()
+
+def _is_short(interval: float) -> bool:
+    """The interpreter keeps its switch interval in whole microseconds."""
+    return abs(interval - _SWITCH_SECONDS) < 2e-6
 
 
 clock = _Clock()

@@ -1,6 +1,5 @@
 """A copy of another thread's frames, which go on changing as that thread runs."""
 
-import contextlib
 import dis
 import gc
 import itertools
@@ -49,10 +48,19 @@ def read_with(
     find = map(innermost_frames.update, map(operator.call, [sys._current_frames]))
     walks = [_fields(map(innermost_frames.get, [thread])) for thread in threads]
     work: list[Iterator[Any]] = [find, map(operator.call, calls), *walks]
-    with _without_collections():
-        _, results, *stacks = map(list, work)
-        # This frame is among them, and a cycle would keep every one's variables alive.
-        innermost_frames.clear()
+    with _reading:
+        # Python 3.11 may collect garbage as it makes a frame's object. Finalizers then
+        # run while the list of threads is locked, which freezes the process.
+        is_paused = sys.version_info < (3, 12) and gc.isenabled()
+        try:
+            if is_paused:
+                gc.disable()
+            _, results, *stacks = map(list, work)
+        finally:
+            if is_paused:
+                gc.enable()
+    # This frame is among them, and a cycle would keep every one's variables alive.
+    innermost_frames.clear()
     return stacks, results
 
 
@@ -63,22 +71,6 @@ system.register_at_fork(
     after_in_parent=_reading.release,
     after_in_child=_reading.release,
 )
-
-
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Python 3.11 may collect garbage as it makes a frame's object. Finalizers then run
-    while the list of threads is locked, which freezes the process. 3.12 does not.
-    """
-    with _reading:
-        is_paused = sys.version_info < (3, 12) and gc.isenabled()
-        try:
-            if is_paused:
-                gc.disable()
-            yield
-        finally:
-            if is_paused:
-                gc.enable()
 
 
 def _fields(first: Iterator[FrameType | None]) -> Iterator[Any]:
