@@ -165,3 +165,31 @@ def test_a_sessions_pane_replaces_those_of_the_sessions_that_merged_into_it(clie
 
     updates = [("a", 1), ("b", 1), ("a", 1), ("a", 1)]
     assert read_after(client, updates, table) == [("a", 3), ("b", 1)]
+
+
+def test_a_discarding_pane_replaces_its_keys_other_windows_in_a_global_side_input(
+    client,
+):
+    def table(pairs):
+        mode = AccumulationMode.DISCARDING
+        each = trigger.Repeatedly(trigger.AfterCount(1))
+        fixed = pairs | "Fixed" >> beam.WindowInto(window.FixedWindows(1), each, mode)
+        return pvalue.AsList(fixed | beam.CombinePerKey(sum) | on_each(mode))
+
+    updates = [("a", 1), ("b", 1), ("a", 2)]
+    assert read_after(client, updates, table) == [("a", 2), ("b", 1)]
+
+
+def test_rows_of_no_grouping_add_up_in_an_accumulating_side_input(client):
+    def rows(pairs):
+        return pvalue.AsList(pairs | beam.Values() | on_each(MODES[0]))
+
+    assert read_after(client, [("a", 5), ("a", 7)], rows) == [5, 7]
+
+
+def test_a_later_panes_lone_value_replaces_the_earlier_after_a_stateful_step(client):
+    def total(pairs):
+        sums = pairs | on_each(AccumulationMode.ACCUMULATING) | beam.CombinePerKey(sum)
+        return pvalue.AsList(sums | beam.ParDo(Counted()) | beam.Values())
+
+    assert read_after(client, [("a", 5), ("a", 2)], total) == [7]
