@@ -38,7 +38,7 @@ def is_of_a_library(kind: type, owners: Collection[str]) -> bool:
 def is_more_than_a_dict(kind: type, owners: Collection[str]) -> bool:
     """Whether a copy of an instance's `__dict__` would not say how it pickles."""
     if issubclass(kind, tuple(CONTAINERS)):
-        return not is_container(kind)
+        return not is_container_class(kind)
     if not is_defined_in(kind, owners) or issubclass(kind, type):
         return False
     own = (base for base in kind.__mro__ if is_defined_in(base, owners))
@@ -65,5 +65,5 @@ def has_hooks(kind: type) -> bool:
     )
 
 
-def is_container(kind: type) -> bool:
+def is_container_class(kind: type) -> bool:
     return type(kind) is type and kind in CONTAINERS and kind is not bytearray

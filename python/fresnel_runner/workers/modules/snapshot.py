@@ -113,7 +113,7 @@ class Snapshot:
                 return True
         if id(value) in self._members:
             before = self._members[id(value)]
-        elif kinds.is_container(type(value)):
+        elif kinds.is_container_class(type(value)):
             before = _members(self.container(value))
         else:
             return False
@@ -235,7 +235,7 @@ class Snapshot:
 
         They are in no cycle, so the dearest part, a look-up of each `id`, can wait.
         """
-        if len(values) <= SMALL or not kinds.is_container(kind):
+        if len(values) <= SMALL or not kinds.is_container_class(kind):
             return False
         if sum(map(len, values)) > _SHORT_ROW * len(values):
             return False
@@ -251,7 +251,7 @@ class Snapshot:
             self._copies.update(zip(map(id, values), copies, strict=True))
 
     def _copier(self, kind: Any) -> Callable[[Any], object] | None:
-        if kinds.is_container(kind):
+        if kinds.is_container_class(kind):
             copy: Callable[[Any], object] = kind.copy
             return copy
         if issubclass(kind, type):
@@ -344,7 +344,7 @@ def _members(value: Any) -> list[object]:
     kind = type(value)
     if kind is set:
         return sorted(value, key=id)
-    if kinds.is_container(kind):
+    if kinds.is_container_class(kind):
         return [*value, *value.values()] if kind in kinds.MAPPINGS else list(value)
     references.dicts(kind, [value])
     keys = dict.keys(value) if issubclass(kind, dict) else ()
