@@ -45,7 +45,7 @@ def calls_of(fn):
 
 
 def test_bundles_that_end_in_time_share_one_do_fn(monkeypatch):
-    monkeypatch.setattr(processors, "_TURN_SECONDS", 60)
+    monkeypatch.setattr(processors, "_SPARE_WAIT_SECONDS", 60)
     made = calls_of(Noting())
     assert made.count("start_bundle") > 1
     assert made.count("setup") == 1
