@@ -18,11 +18,13 @@ class ClosableQueue(Generic[Message]):
     def __init__(self, capacity: float = float("inf")) -> None:
         self._room = capacity
         self._waiting = collections.deque[tuple[Message, int]]()
-        self._changed = threading.Condition()
+        # An interruption can leave a `Condition` locked, so `with` takes its lock.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._closed = False
 
     def put(self, message: Message, weight: int = 0) -> None:
-        with self._changed:
+        with self._lock:
             while self._room <= 0 and not self._closed:
                 self._changed.wait()
             if self._closed:
@@ -34,7 +36,7 @@ class ClosableQueue(Generic[Message]):
     def batches(self) -> Iterator[list[Message]]:
         """Everything that waits, each time there is something, until it is closed."""
         while True:
-            with self._changed:
+            with self._lock:
                 while not self._waiting and not self._closed:
                     self._changed.wait()
                 if not self._waiting:
@@ -50,6 +52,6 @@ class ClosableQueue(Generic[Message]):
             yield from batch
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
             self._changed.notify_all()

@@ -128,19 +128,21 @@ class Processors(worker.BundleProcessorCache):
         is_off = self._strict or settings.switch("fresnel_no_compiling") is not None
         compiles = internals.CAN_COMPILE and not is_off
         self._kind = CompilingProcessor if compiles else Processor
-        self._released = threading.Condition()
+        # An interruption can leave a `Condition` locked, so `with` takes its lock.
+        self._spares_lock = threading.RLock()
+        self._released = threading.Condition(self._spares_lock)
         self._begun: set[str] = set()
         """The descriptors that a bundle has asked for."""
 
     def release(self, instruction_id: str) -> None:
         super().release(instruction_id)
-        with self._released:
+        with self._spares_lock:
             self._released.notify_all()
 
     def get(self, instruction_id: str, bundle_descriptor_id: str) -> Any:
         """Waits a moment for another bundle's processor, before it makes new DoFns."""
         processor = None
-        with self._released, contextlib.suppress(IndexError):
+        with self._spares_lock, contextlib.suppress(IndexError):
             spares = self.cached_bundle_processors[bundle_descriptor_id]
             if bundle_descriptor_id in self._begun:
                 self._released.wait_for(lambda: spares, _SPARE_WAIT_SECONDS)
